@@ -1,0 +1,37 @@
+"""What the `vesselseg` and `vesselseg-train` commands share."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+
+from .errors import VesselSegError
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"{text} is not above zero")
+        return kind(text)
+
+    return positive_number
+
+
+def add_compute_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="auto takes CUDA if present, else the CPU")
+    parser.add_argument("--threads", type=positive(int), metavar="N", help="CPU threads (default: one per core)")
+
+
+def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Run the chosen subcommand and return the exit status. What the user can put right gets no traceback."""
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (VesselSegError, OSError) as error:
+        print(f"{parser.prog}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"{parser.prog}: stopped.", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,50 @@
+"""Where the network runs, and in what precision and memory layout."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from torch import nn
+
+from .commands import DEVICES
+from .errors import VesselSegError
+
+
+def choose_device(name: str) -> torch.device:
+    if name not in DEVICES:
+        raise VesselSegError(f"There is no device {name!r}; choose one of {', '.join(DEVICES)}.")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if (name == "cuda" and not torch.cuda.is_available()) or (name == "mps" and not torch.backends.mps.is_available()):
+        raise VesselSegError(f"PyTorch {torch.__version__} finds no {name} device here; choose the device auto or cpu.")
+    return torch.device(name)
+
+
+def fast_precision(device: torch.device) -> torch.dtype:
+    """Return bfloat16 where the hardware computes in it, and float32 where it would only be emulated."""
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        # torch 2.2 cannot tell, and so gets float32. The second test follows oneDNN's own limit on instructions.
+        has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        native = device.type == "cpu" and has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
+def to_channels_last(network: nn.Module) -> None:
+    """Lay the kernels out as the fastest convolutions want them. The networks do the same for their input."""
+    for parameter in network.parameters():
+        if parameter.dim() > 3:
+            layout = torch.channels_last_3d if parameter.dim() == 5 else torch.channels_last
+            parameter.data = parameter.data.contiguous(memory_format=layout)
+
+
+@contextlib.contextmanager
+def cpu_threads(count: int | None) -> Iterator[None]:
+    """Use this many threads for a while, or torch's present number if None."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,84 @@
+"""The model file: a network's tensors, and plain metadata on how to use them."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .errors import VesselSegError
+from .files import replacing
+from .networks import Network, build_network
+
+FORMAT_VERSION = 1
+BUNDLED_FOLDER = Path(__file__).parent / "weights"
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """All that a model file says about its network.
+
+    Attributes:
+        modality: "tof" or "cta".
+        architecture: the network's name and options, for `build_network`.
+        spacing_mm: the least and greatest voxel size that the network knows; others are resampled.
+        normalisation: a key of `NORMALISATIONS`.
+        threshold: the probability at a vessel's edge.
+        seed_threshold: a piece of the mask is kept if it reaches this probability ...
+        smallest_piece_mm3: ... and has at least this volume.
+    """
+
+    modality: str
+    architecture: dict[str, Any]
+    spacing_mm: list[float]
+    normalisation: str
+    threshold: float
+    seed_threshold: float
+    smallest_piece_mm3: float
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network
+    settings: ModelSettings
+    provenance: dict[str, Any]
+
+
+def save_model(model: Model, path: Path) -> None:
+    """Write the model, with its kernels in half precision."""
+    tensors = {
+        name: (tensor.half() if tensor.dim() > 1 else tensor).cpu().contiguous()
+        for name, tensor in model.network.state_dict().items()
+    }
+    content = {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(model.settings),
+        "provenance": model.provenance,
+        "tensors": tensors,
+    }
+    with replacing(path) as draft:
+        torch.save(content, draft)
+
+
+def load_model(path: Path) -> Model:
+    """Read a model file. Nothing in it is run as code."""
+    if not path.is_file():
+        raise VesselSegError(f"There is no model file at {path}; check the path.")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        if content["format_version"] > FORMAT_VERSION:
+            raise VesselSegError(f"{path} was made by a newer VesselSeg; update VesselSeg to use it.")
+        settings = ModelSettings(**content["settings"])
+        network = build_network(settings.architecture)
+        network.load_state_dict(content["tensors"])
+        return Model(network.eval(), settings, content["provenance"])
+    except VesselSegError:
+        raise
+    except Exception as error:  # a foreign file fails in the unpickler in any number of ways
+        raise VesselSegError(
+            f"{path} is damaged or is not a VesselSeg model; use a model.pt written by vesselseg-train."
+        ) from error
+
+
+def bundled_path(modality: str) -> Path:
+    return BUNDLED_FOLDER / f"{modality}.pt"

@@ -1,0 +1,1 @@
+"""Accuracy and speed, measured. Run from the checkout: `python -m benchmarks.accuracy`, `python -m benchmarks.speed`."""

@@ -1,0 +1,99 @@
+"""Synthetic CT tissue, and everything in a head CT that is as dense as a vessel without being one. Values are HU."""
+
+import numpy as np
+from numpy.random import Generator
+
+from .fields import blur, chance, log_uniform, mix, plane, ramp, smooth_noise, wavy_surface
+from .real_ct import Tissue
+from .scene import Block
+
+AIR = -1000.0
+METAL = 3071.0
+
+
+def synthetic_tissue(rng: Generator, block: Block) -> Tissue:
+    """Soft tissue around a piece of vault or a tangle of skull base, with cortex, marrow, thin plates and air."""
+    shape = block.shape
+    hu = rng.uniform(25, 50) + 5 * np.tanh(2 * smooth_noise(rng, shape, 4))
+    hu = mix(hu, 8.0, ramp(4 * (smooth_noise(rng, shape, rng.uniform(3, 8, 3)) - 1.2)))
+    if chance(rng, 0.35):
+        beyond = plane(rng, shape) + rng.uniform(1, 6) * smooth_noise(rng, shape, 22)
+        thickness = rng.uniform(2, 9) * (1 + 0.2 * smooth_noise(rng, shape, 12))
+        depth = thickness - np.abs(beyond)
+        hu = mix(hu, -80.0, ramp(beyond - thickness - rng.uniform(1, 6)) * ramp(thickness + 10 - beyond))
+        hu = mix(hu, AIR, ramp(beyond - thickness - rng.uniform(12, 20)))
+    else:
+        side = wavy_surface(rng, shape, rng.uniform(7, 14))
+        fat = ramp(3 * (smooth_noise(rng, shape, rng.uniform(2, 8, 3)) - rng.uniform(-0.5, 2.5)))
+        hu = mix(hu, rng.uniform(-110, -50), fat * ramp(side))
+        hu = mix(hu, AIR, ramp(side - rng.uniform(1, 3)) * ramp(8 * (smooth_noise(rng, shape, 14) - 0.5)))
+        plate = ramp(rng.uniform(0, 0.9) - np.abs(side)) * ramp(2 * smooth_noise(rng, shape, 9) + rng.uniform(-1, 2))
+        hu = mix(hu, rng.uniform(350, 1300), plate)
+        depth = wavy_surface(rng, shape, rng.uniform(6, 13)) - rng.uniform(0.5, 6)
+    cortex = log_uniform(rng, 0.8, 4) * np.exp(0.35 * smooth_noise(rng, shape, 6))
+    marrow = ramp(depth - cortex)
+    hu = mix(hu, rng.uniform(800, 1800) * (1 + 0.12 * smooth_noise(rng, shape, 4)), ramp(depth))
+    hu = mix(hu, rng.uniform(100, 650) + 90 * smooth_noise(rng, shape, 4), marrow)
+    if chance(rng, 0.2):  # mastoid cells
+        hu = mix(hu, AIR, marrow * ramp(np.abs(wavy_surface(rng, shape, 3)) - 0.7))
+    return Tissue(hu, marrow)
+
+
+def with_trabeculae(rng: Generator, tissue: Tissue, block: Block) -> Tissue:
+    """Give marrow the grain that a sharp scan shows, and vary how fatty it is."""
+    spongy = tissue.marrow * ramp((850 - tissue.hu) / 500) * (tissue.hu > -200)
+    grain = smooth_noise(rng, block.shape, rng.uniform(0.3, 0.65) / block.spacing)
+    change = log_uniform(rng, 70, 330) * grain + rng.uniform(-170, 60)
+    return tissue._replace(hu=np.maximum(tissue.hu + spongy * change, np.minimum(tissue.hu, -80)))
+
+
+def with_calcifications(rng: Generator, hu: np.ndarray, block: Block) -> np.ndarray:
+    """Add ragged specks and clumps, as in the plexus, the pineal gland and the falx."""
+    grain = smooth_noise(rng, block.shape, rng.uniform(0.8, 1.6))
+    for _ in range(rng.integers(1, 6)):
+        radii = log_uniform(rng, 0.6, 4) * np.exp(rng.uniform(-0.45, 0.45, 3))
+        z, y, x = _offsets_mm(block, block.somewhere(rng))
+        inside = 1 - np.sqrt((z / float(radii[0])) ** 2 + (y / float(radii[1])) ** 2 + (x / float(radii[2])) ** 2)
+        hu = hu + log_uniform(rng, 80, 900) * ramp(3 * inside + 0.7 * grain) * np.exp(0.35 * grain) * (hu > -200)
+    return hu
+
+
+def with_holder(rng: Generator, hu: np.ndarray) -> np.ndarray:
+    """Put a shell, or rods and tubing, into the air around the head."""
+    outside = ramp((blur(hu < -700, 2.5) - 0.9) * 10)
+    distance = np.abs(plane(rng, hu.shape) + rng.uniform(0, 6) * smooth_noise(rng, hu.shape, 25))
+    if chance(rng, 0.35):
+        distance = np.hypot(distance, plane(rng, hu.shape))
+    return mix(hu, rng.uniform(-100, 1000), outside * ramp(log_uniform(rng, 0.7, 6) - distance))
+
+
+def metal_with_streaks(rng: Generator, block: Block, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the share of metal in each voxel, and the bright and dark rays that it throws across its slices."""
+    z, y, x = _offsets_mm(block, centre)
+    radius = rng.uniform(1, 4)
+    across = np.hypot(y, x)
+    angle = np.arctan2(y, x)
+    rays = sum(np.cos(2 * int(rng.integers(1, 14)) * angle + rng.uniform(0, 7)) for _ in range(6))
+    streaks = log_uniform(rng, 20, 160) * rays / (1 + across / (2 * radius)) * ramp((radius - np.abs(z)) / 1.5)
+    return ramp(2 * (radius - np.hypot(across, z))), streaks
+
+
+def tissue_enhancement(rng: Generator, hu: np.ndarray) -> np.ndarray:
+    """Return the HU that contrast adds outside vessels: in cortex, glands, mucosa and the sheets of dura."""
+    shape = hu.shape
+    gain = rng.uniform(0, 14) * ramp(smooth_noise(rng, shape, 3))
+    glands = ramp(3 * (smooth_noise(rng, shape, rng.uniform(4, 10)) - rng.uniform(1.2, 3)))
+    gain += rng.uniform(15, 90) * glands * (1 + 0.2 * smooth_noise(rng, shape, 1.5))
+    gain += rng.uniform(0, 110) * np.minimum(4 * blur(hu < -500, 2.5), 1) * chance(rng, 0.5)
+    if chance(rng, 0.35):
+        sheet = plane(rng, shape) + rng.uniform(0, 4) * smooth_noise(rng, shape, 18)
+        gain += rng.uniform(15, 70) * ramp(rng.uniform(0.5, 1.3) - np.abs(sheet))
+    return gain * ramp((hu + 10) / 40) * ramp((200 - hu) / 100)
+
+
+def _offsets_mm(block: Block, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    z, y, x = (
+        (np.arange(size) * step - middle).astype(np.float32)
+        for size, step, middle in zip(block.shape, block.spacing, centre, strict=True)
+    )
+    return z[:, None, None], y[:, None], x

@@ -1,0 +1,97 @@
+"""From chains of spheres to voxels: distances, partial volume and labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from .fields import ramp, smooth_noise
+from .vessels import STEP_MM, Kind, Vessel
+
+MARGIN_MM = 0.9  # distances are kept this far outside thin vessels ...
+WALL_MARGIN_MM = 2.6  # ... and this far outside large ones, which have walls and canals
+LARGE_RADIUS_MM = 1.15
+FAR_MM = 9.0
+STEPS_PER_MM = 128
+INDEX_BITS = 18
+
+
+@dataclass(frozen=True)
+class Lumen:
+    """For each voxel: the signed distance in mm to the nearest wall, negative inside, and that vessel's traits."""
+
+    distance: np.ndarray
+    radius: np.ndarray
+    flow: np.ndarray
+    kind: np.ndarray
+    voxel_mm: float
+
+    def fraction(self) -> np.ndarray:
+        """Return the share of each voxel that is lumen. A vessel thinner than a voxel is spread out and dimmed."""
+        drawn = np.maximum(self.radius, 0.6 * self.voxel_mm)
+        area_ratio = np.minimum(self.radius**2 / (drawn**2 + self.voxel_mm**2 / 12) + (self.radius > self.voxel_mm), 1)
+        return ramp((drawn - self.radius - self.distance) / self.voxel_mm) * area_ratio
+
+    def label(self, blur_mm: float) -> np.ndarray:
+        """Return a soft label that crosses 0.5 at half the vessel's contrast.
+
+        Under a blur of sigma s, that lies at the wall of a thick vessel and 1.2 s from the axis of a very thin one.
+        """
+        half_width = max(1.2 * blur_mm, 0.7 * self.voxel_mm)
+        squared = self.radius**2
+        visible = np.sqrt(np.cbrt(squared * squared * squared + half_width**6))
+        return ramp((visible - self.radius - self.distance) / (0.6 * self.voxel_mm))
+
+    def peak(self, blur_mm: float) -> np.ndarray:
+        """Return the share of its true contrast that the nearest vessel keeps on its axis."""
+        return 1 - np.exp(-np.minimum(self.radius**2 / (2 * blur_mm**2), 20))
+
+    def emphasis(self, strength: float) -> np.ndarray:
+        """Return loss weights: raised around thin vessels, which are most of a tree's length, and on their axes."""
+        thinness = np.clip(1.5 - self.radius / 0.8, 0, 1)
+        on_axis = self.distance + self.radius < 0.7 * self.voxel_mm
+        return 1 + strength * thinness * ((self.distance < MARGIN_MM) + 2 * on_axis.astype(np.float32))
+
+
+def render(rng: Generator, vessels: Sequence[Vessel], shape: Sequence[int], spacing: np.ndarray) -> Lumen:
+    """Rasterise vessels whose coordinates are millimetres from the first voxel's centre."""
+    # Sphere 0 stands for "no vessel near".
+    spheres = [np.array([[-99.0, -99.0, -99.0, 1.0, 0.0, Kind.ARTERY]])]
+    for vessel in vessels:
+        rows = np.column_stack([vessel.points, vessel.radii, vessel.flow, np.full(len(vessel.radii), vessel.kind)])
+        # Wide spheres are costly, and make a smooth tube even when half a radius apart.
+        count = np.floor(np.cumsum(np.minimum(STEP_MM / (0.5 * vessel.radii), 1)))
+        spheres.append(rows if vessel.kind == Kind.SAC else rows[np.diff(count, prepend=-1) > 0])
+    table = np.concatenate(spheres).astype(np.float32)
+    distance, nearest = _nearest_spheres(table[:, :3], table[:, 3], np.array(shape), spacing)
+    radius, flow, kind = (table[:, column].take(nearest) for column in (3, 4, 5))
+    # Real lumens are not round, veins least of all.
+    lumpiness = np.minimum(radius, 2.5) * np.where(kind == Kind.VEIN, np.float32(0.13), np.float32(0.06))
+    distance += lumpiness * rng.uniform(0.2, 1.2) * smooth_noise(rng, shape, rng.uniform(1.2, 2.5) / spacing)
+    return Lumen(distance, radius, flow, kind, float(np.prod(spacing) ** (1 / 3)))
+
+
+def _nearest_spheres(
+    centres: np.ndarray, radii: np.ndarray, shape: np.ndarray, spacing: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each voxel's distance to the nearest sphere's surface, and that sphere's index."""
+    reach = radii + np.where(radii > LARGE_RADIUS_MM, WALL_MARGIN_MM, MARGIN_MM)
+    inside = np.all((centres > -reach[:, None]) & (centres < shape * spacing + reach[:, None]), axis=1)
+    windows = np.ceil(reach / spacing.min()).astype(int)
+    # The distance goes in the high bits and the index in the low, so one minimum finds both.
+    best = np.full(np.prod(shape), int(FAR_MM * STEPS_PER_MM) << INDEX_BITS, dtype=np.int32)
+    for window in np.unique(windows[inside]):
+        chosen = np.flatnonzero(inside & (windows == window))
+        squared, voxels = np.zeros((len(chosen), 1), np.float32), np.zeros((len(chosen), 1), np.int64)
+        for axis in range(3):
+            half = int(np.ceil(window * spacing.min() / spacing[axis]))
+            middle = np.rint(centres[chosen, axis, None] / spacing[axis]).astype(int)
+            indices = np.clip(middle + np.arange(-half, half + 1), 0, shape[axis] - 1)
+            offsets = (indices * spacing[axis] - centres[chosen, axis, None]).astype(np.float32)
+            squared = (squared[:, :, None] + offsets[:, None] ** 2).reshape(len(chosen), -1)
+            voxels = (voxels[:, :, None] * shape[axis] + indices[:, None]).reshape(len(chosen), -1)
+        steps = ((np.sqrt(squared) - radii[chosen, None]) * STEPS_PER_MM).astype(np.int32)
+        np.minimum.at(best, voxels.ravel(), (steps << INDEX_BITS | chosen[:, None].astype(np.int32)).ravel())
+    best = best.reshape(shape)
+    return (best >> INDEX_BITS).astype(np.float32) / STEPS_PER_MM, (best & (2**INDEX_BITS - 1)).astype(np.intp)
