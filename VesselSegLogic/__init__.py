@@ -12,13 +12,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .batch.runner import run_batch
     from .errors import Cancelled, VesselSegError
     from .pipeline import Segmentation, segment
     from .reading import read_scan
     from .scan import Scan
 
 __version__ = "0.1.0"
-__all__ = ["Cancelled", "Scan", "Segmentation", "VesselSegError", "read_scan", "segment"]
+__all__ = ["Cancelled", "Scan", "Segmentation", "VesselSegError", "read_scan", "run_batch", "segment"]
 
 _HOMES = {
     "Cancelled": "errors",
@@ -26,6 +27,7 @@ _HOMES = {
     "Segmentation": "pipeline",
     "segment": "pipeline",
     "read_scan": "reading",
+    "run_batch": "batch.runner",
     "Scan": "scan",
 }
 

@@ -1,9 +1,58 @@
 """From probability to mask, by evidence rather than by shape: erosion and smoothing would delete thin branches."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import ndimage
 
+from .errors import VesselSegError
+from .normalisation import bounding_box
+
+CERTAIN = 255  # probabilities are kept as bytes
+DEFAULT_SENSITIVITY = 50
 NEIGHBOURS = np.ones((3, 3, 3), dtype=bool)
+
+
+@dataclass(frozen=True)
+class MaskRule:
+    """A model's way to turn its probability into a mask.
+
+    Attributes:
+        threshold: the probability at a vessel's edge.
+        seed_threshold: a piece of the mask is kept if it reaches this probability ...
+        smallest_piece_mm3: ... and has at least this volume.
+    """
+
+    threshold: float
+    seed_threshold: float
+    smallest_piece_mm3: float
+
+    def apply(self, probability: np.ndarray, voxel_mm3: float, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
+        """Return a uint8 mask. Sensitivity, from 0 to 100, decides which branches count; edges stay at `threshold`."""
+        check_sensitivity(sensitivity)
+
+        def level(*at_least_default_most: float) -> int:
+            return int(CERTAIN * np.interp(sensitivity, (0, DEFAULT_SENSITIVITY, 100), at_least_default_most))
+
+        edge, branch = int(CERTAIN * self.threshold), level(0.93, self.threshold, 0.2 * self.threshold)
+        box = bounding_box(probability > min(edge, branch))
+        inside = probability[box]
+        likely = inside > edge
+        if branch > edge:
+            likely &= _grown(inside > branch)
+        elif branch < edge:
+            # The doubtful rim of a likely vessel stays out, except where a faint branch leaves through it.
+            faint = inside > branch
+            likely |= faint & _grown(faint & ~_grown(likely))
+        seeds = inside > level(0.98, self.seed_threshold, self.threshold)
+        mask = np.zeros(probability.shape, np.uint8)
+        mask[box] = pieces_with_seeds(likely, seeds, self.smallest_piece_mm3 / voxel_mm3)
+        return mask
+
+
+def check_sensitivity(sensitivity: float) -> None:
+    if not 0 <= sensitivity <= 100:
+        raise VesselSegError(f"The sensitivity {sensitivity:g} is out of range; choose one from 0 to 100.")
 
 
 def pieces_with_seeds(likely: np.ndarray, seeds: np.ndarray, smallest_voxels: float) -> np.ndarray:
@@ -16,3 +65,13 @@ def pieces_with_seeds(likely: np.ndarray, seeds: np.ndarray, smallest_voxels: fl
     kept = np.zeros(likely.shape, dtype=bool)
     kept.ravel()[voxels[keep[piece_of]]] = True
     return kept
+
+
+def _grown(mask: np.ndarray) -> np.ndarray:
+    """Dilate by one voxel in all 26 directions; some twenty times faster than ndimage, for the slider's sake."""
+    for axis in range(3):
+        before, mask = mask.swapaxes(0, axis), mask.copy()
+        after = mask.swapaxes(0, axis)
+        after[1:] |= before[:-1]
+        after[:-1] |= before[1:]
+    return mask

@@ -6,14 +6,22 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from . import __version__
 from .commands import add_compute_options, run_command
+from .errors import VesselSegError
 
 
 def show_progress(stage: str, share: float) -> None:
     if sys.stderr.isatty():
-        print(f"\r\x1b[K{stage} {share:.0%}" if share < 1 else "\r\x1b[K", end="", file=sys.stderr, flush=True)
+        bar = f"[{'#' * int(30 * share):<30}] {share:4.0%}  {stage}" if share < 1 else ""
+        print(f"\r\x1b[K{bar}\r", end="", file=sys.stderr, flush=True)
+
+
+def segmentation_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("modality", "weights", "sensitivity", "device", "threads")
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def segment_command(arguments: argparse.Namespace) -> None:
@@ -30,14 +38,10 @@ def segment_command(arguments: argparse.Namespace) -> None:
         from .pipeline import segment
 
         scan = reading.result()
-    result = segment(
-        scan,
-        modality=arguments.modality,
-        weights=arguments.weights,
-        device=arguments.device,
-        threads=arguments.threads,
-        progress=show_progress,
-    )
+    try:
+        result = segment(scan, progress=show_progress, **segmentation_options(arguments))
+    finally:
+        show_progress("", 1)
     result.save(arguments.output)
     if arguments.save_scan:
         write_image(scan, arguments.save_scan)
@@ -48,11 +52,45 @@ def segment_command(arguments: argparse.Namespace) -> None:
     print(f"Wrote {arguments.output}: {result.volume_ml:.1f} ml of vessels, in {seconds:.1f} s on the {result.device}.")
 
 
+def batch_command(arguments: argparse.Namespace) -> None:
+    from .batch.records import SUMMARY
+    from .batch.runner import run_batch
+
+    result = run_batch(
+        arguments.input,
+        arguments.output,
+        include=arguments.include,
+        scheduler=arguments.scheduler,
+        progress=show_progress,
+        **segmentation_options(arguments),
+    )
+    for line in result.skipped:
+        print(f"Skipped {line}")
+    for record in result.records:
+        for warning in record.warnings:
+            print(f"Warning: {record.case}: {warning}", file=sys.stderr)
+    for record in result.failed:
+        print(f"Failed: {record.case}: {record.error}", file=sys.stderr)
+    done = len(result.records) - result.up_to_date - len(result.failed)
+    print(
+        f"{done} segmented, {result.up_to_date} already there, {len(result.failed)} failed: {arguments.output / SUMMARY}"
+    )
+    if result.failed:
+        raise VesselSegError(f"{len(result.failed)} of {len(result.records)} cases failed; the reasons are above.")
+
+
 def demo_command(arguments: argparse.Namespace) -> None:
     from .demo import run_demo
 
     for modality in [arguments.modality] if arguments.modality else ["tof", "cta"]:
         print(run_demo(modality, arguments.output))
+
+
+def add_segmentation_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--modality", choices=("auto", "tof", "cta"), default="auto", help="auto reads tags or values")
+    command.add_argument("--weights", type=Path, metavar="FILE", help="a model file to use instead of the bundled one")
+    command.add_argument("--sensitivity", type=float, metavar="0..100", help="more takes in fainter branches (50)")
+    add_compute_options(command)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,11 +102,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     command.set_defaults(run=segment_command)
     command.add_argument("input", type=Path, metavar="INPUT", help="NIfTI, NRRD, MetaImage or a DICOM folder")
     command.add_argument("--output", required=True, type=Path, metavar="MASK", help=".nii.gz, .nii, .nrrd or .mha")
-    command.add_argument("--modality", choices=("auto", "tof", "cta"), default="auto", help="auto reads tags or values")
-    command.add_argument("--weights", type=Path, metavar="FILE", help="a model file to use instead of the bundled one")
     command.add_argument("--series", help="which series to take from a DICOM folder that has several")
     command.add_argument("--save-scan", type=Path, metavar="FILE", help="also write the scan, on the mask's grid")
-    add_compute_options(command)
+    add_segmentation_options(command)
+
+    command = commands.add_parser("batch", help="segment every scan in a folder; a rerun does only what is left")
+    command.set_defaults(run=batch_command)
+    command.add_argument("input", type=Path, metavar="INPUT_DIR", help="each file or DICOM folder in it is a case")
+    command.add_argument("--output", required=True, type=Path, metavar="DIR", help="gets the masks and summary.csv")
+    command.add_argument("--include", action="append", default=[], metavar="GLOB", help="take only these; may repeat")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="spread the cases over this Dask cluster")
+    add_segmentation_options(command)
 
     command = commands.add_parser("demo", help="segment the shipped simulated scans and score them")
     command.set_defaults(run=demo_command)

@@ -1,6 +1,7 @@
 """What the `vesselseg` and `vesselseg-train` commands share."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -26,6 +27,8 @@ def add_compute_options(parser: argparse.ArgumentParser) -> None:
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Run the chosen subcommand and return the exit status. What the user can put right gets no traceback."""
     arguments = parser.parse_args(argv)
+    # A scheduler's SIGTERM unwinds like Ctrl-C, so that no draft file stays behind.
+    usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments.run(arguments)
     except (VesselSegError, OSError) as error:
@@ -34,4 +37,6 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
     except KeyboardInterrupt:
         print(f"{parser.prog}: stopped.", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual_handler)
     return 0

@@ -20,6 +20,15 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def describe(device: torch.device) -> str:
+    """Name the GPU and the build of torch, which is what decides whether the two fit."""
+    card = device.type
+    if card == "cuda":
+        with contextlib.suppress(RuntimeError):  # a driver that fails to start cannot name its card either
+            card = torch.cuda.get_device_name(device)
+    return f"The GPU ({card}, with PyTorch {torch.__version__})"
+
+
 def fast_precision(device: torch.device) -> torch.dtype:
     """Return bfloat16 where the hardware computes in it, and float32 where it would only be emulated."""
     if device.type == "cuda":

@@ -1,5 +1,9 @@
 """The errors that users see."""
 
+import contextlib
+import re
+from collections.abc import Iterator
+
 
 class VesselSegError(Exception):
     """A problem that the user can put right. Its message names the cause and the remedy."""
@@ -7,3 +11,16 @@ class VesselSegError(Exception):
 
 class Cancelled(Exception):  # noqa: N818 - a request, not an error
     """The caller asked for the run to stop."""
+
+
+@contextlib.contextmanager
+def memory_errors_explained() -> Iterator[None]:
+    """NumPy, torch and ITK each have their own way to say that memory ran out."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(r"allocate|bad_alloc|out of memory", str(error)):
+            raise
+        raise VesselSegError(
+            "There is not enough memory for this scan; crop it to the head, or close other programs."
+        ) from error

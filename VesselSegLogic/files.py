@@ -1,15 +1,31 @@
 """Writing files so that they appear whole or not at all."""
 
 import contextlib
+import json
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+DRAFT_PREFIX = ".vesselseg-draft-"
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name, and move it over `path` only if the block finishes."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".vesselseg-") as folder:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT_PREFIX) as folder:
         draft = Path(folder, path.name)
         yield draft
         draft.replace(path)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what a killed process left in a folder and the folders directly in it."""
+    for draft in (*folder.glob(f"{DRAFT_PREFIX}*"), *folder.glob(f"*/{DRAFT_PREFIX}*")):
+        shutil.rmtree(draft, ignore_errors=True)

@@ -5,15 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from .normalisation import bounding_box
 from .scan import Scan
 
 Box = tuple[slice, ...]
+WHOLE: Box = (slice(None),) * 3
 
 # Resampling blurs thin vessels, so a spacing this close to the network's range is left as it is.
 SPACING_TOLERANCE = 1.04
 SLAB_SLICES = 16
+# A head holder, table, mask or tube is thinner than this. Ears and nose are within reach of what is thicker.
+THICKEST_FITTING_MM = 9.0
+HEAD_REACH_MM = 10.0
+COARSE_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,33 @@ class WorkingGrid:
             target[box] = np.rint(_resized(working, target.shape, box))
 
 
-def interpolated(values: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
+def near_body(tissue: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Return the voxels in or near solid tissue, which leaves out the holder and table that CT shows."""
+    box = bounding_box(tissue)
+    coarse = tissue[box][::COARSE_STEP, ::COARSE_STEP, ::COARSE_STEP]
+
+    def window(mm: float) -> np.ndarray:
+        return 2 * np.ceil(mm / (2 * COARSE_STEP * spacing)).astype(int) + 1
+
+    solid = ndimage.minimum_filter(coarse, window(THICKEST_FITTING_MM))
+    near = ndimage.maximum_filter(solid, window(THICKEST_FITTING_MM + 2 * HEAD_REACH_MM))
+    for axis in (2, 1, 0):
+        near = near.take(np.arange(tissue[box].shape[axis]) // COARSE_STEP, axis)
+    body = np.zeros_like(tissue)
+    body[box] = near
+    return body
+
+
+def only_within(array: np.ndarray, box: Box) -> np.ndarray:
+    """Return the array with zeros outside the box."""
+    if box == WHOLE:
+        return array
+    limited = np.zeros_like(array)
+    limited[box] = array[box]
+    return limited
+
+
+def _interpolated(values: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
     """Interpolate float32 values linearly along one axis, at fractional indices. Beyond the ends, they hold."""
     positions = np.clip(positions, 0, values.shape[axis] - 1)
     below = positions.astype(int)
@@ -93,5 +125,5 @@ def _resized(values: np.ndarray, shape: Sequence[int], box: Box) -> np.ndarray:
     block = block.astype(np.float32, order="C")
     for axis in np.argsort(np.divide(shape, values.shape)):  # shrink first, so that the later steps are cheap
         if shape[axis] != values.shape[axis]:
-            block = interpolated(block, positions[axis] - int(positions[axis][0]), axis)
+            block = _interpolated(block, positions[axis] - int(positions[axis][0]), axis)
     return block

@@ -31,8 +31,10 @@ def decide_modality(scan: Scan, requested: str = "auto") -> Modality:
         raise VesselSegError(f"There is no modality {requested!r}; choose auto, tof or cta.")
     if requested == "tof":
         return Modality("tof", "as requested")
-    if requested == "auto" and scan.dicom_modality == "MR":
-        return Modality("tof", "from the DICOM tags")
+    if requested == "auto":
+        _check_could_be_angiogram(scan)
+        if scan.dicom_modality == "MR":
+            return Modality("tof", "from the DICOM tags")
 
     sample = sample_of(scan.values)
     is_ct = requested == "cta" or scan.dicom_modality == "CT"
@@ -52,6 +54,25 @@ def decide_modality(scan: Scan, requested: str = "auto") -> Modality:
         )
     warnings = (f"{doubt}; it was run as TOF-MRA. For a CTA, the original scan in HU is better.",) if doubt else ()
     return Modality("tof", "from the values", warnings=warnings)
+
+
+def _check_could_be_angiogram(scan: Scan) -> None:
+    if scan.is_anatomical_mr:
+        raise VesselSegError(
+            "The tags name a spin-echo or inversion-recovery sequence, such as T1 or T2, and not an angiogram. "
+            "Give the TOF-MRA series, or set the modality to run anyway."
+        )
+    rows = scan.values[::3, ::3]
+    if rows.min() != 0 or np.mean(rows[..., 1:] == rows[..., :-1]) < 0.8:
+        return
+    # In a label map every value forms flat patches. In a scan, only the background and a clipped peak do.
+    filled = rows[..., 1:] != 0
+    _, value_of = np.unique(rows[..., 1:][filled], return_inverse=True)
+    flatness = np.bincount(value_of, (rows[..., 1:] == rows[..., :-1])[filled]) / np.bincount(value_of)
+    if 0 < len(flatness) < 200 and np.median(flatness) > 0.3:
+        raise VesselSegError(
+            "This is a label map or mask, not a scan. Give the TOF-MRA or CTA, or set the modality to run anyway."
+        )
 
 
 def _share(values: np.ndarray, low: float, high: float) -> float:

@@ -1,17 +1,20 @@
 """The model file: a network's tensors, and plain metadata on how to use them."""
 
+import functools
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from .cleanup import MaskRule
 from .errors import VesselSegError
 from .files import replacing
+from .modality import MODALITIES
 from .networks import Network, build_network
+from .normalisation import NORMALISATIONS
 
 FORMAT_VERSION = 1
-BUNDLED_FOLDER = Path(__file__).parent / "weights"
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,7 @@ class ModelSettings:
         architecture: the network's name and options, for `build_network`.
         spacing_mm: the least and greatest voxel size that the network knows; others are resampled.
         normalisation: a key of `NORMALISATIONS`.
-        threshold: the probability at a vessel's edge.
-        seed_threshold: a piece of the mask is kept if it reaches this probability ...
-        smallest_piece_mm3: ... and has at least this volume.
+        threshold, seed_threshold, smallest_piece_mm3: see `MaskRule`.
     """
 
     modality: str
@@ -35,6 +36,17 @@ class ModelSettings:
     threshold: float
     seed_threshold: float
     smallest_piece_mm3: float
+
+    def __post_init__(self) -> None:
+        if self.modality not in MODALITIES or self.normalisation not in NORMALISATIONS:
+            raise ValueError("the modality or the normalisation is unknown")
+        finest, coarsest = self.spacing_mm
+        if not 0.1 <= finest <= coarsest:
+            raise ValueError("spacing_mm must be two rising sizes of 0.1 mm or more")
+
+    @property
+    def mask_rule(self) -> MaskRule:
+        return MaskRule(self.threshold, self.seed_threshold, self.smallest_piece_mm3)
 
 
 @dataclass(frozen=True)
@@ -61,9 +73,14 @@ def save_model(model: Model, path: Path) -> None:
 
 
 def load_model(path: Path) -> Model:
-    """Read a model file. Nothing in it is run as code."""
+    """Read a model file, or reuse it if it is unchanged. Nothing in it is run as code."""
     if not path.is_file():
         raise VesselSegError(f"There is no model file at {path}; check the path.")
+    return _load(path.resolve(), path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=4)
+def _load(path: Path, _modified: int) -> Model:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
         if content["format_version"] > FORMAT_VERSION:
@@ -78,7 +95,3 @@ def load_model(path: Path) -> Model:
         raise VesselSegError(
             f"{path} is damaged or is not a VesselSeg model; use a model.pt written by vesselseg-train."
         ) from error
-
-
-def bundled_path(modality: str) -> Path:
-    return BUNDLED_FOLDER / f"{modality}.pt"

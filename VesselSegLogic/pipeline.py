@@ -1,4 +1,4 @@
-"""The one pipeline that the command line, the console and Slicer all run."""
+"""The one pipeline that the command line, the console, the panel and batches all run."""
 
 import os
 from collections.abc import Callable
@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from .cleanup import pieces_with_seeds
-from .devices import choose_device, cpu_threads
-from .errors import Cancelled, VesselSegError
-from .inference import CERTAIN, vessel_probability
+from . import advice
+from .cleanup import DEFAULT_SENSITIVITY, MaskRule, check_sensitivity
+from .devices import choose_device, cpu_threads, describe
+from .errors import Cancelled, VesselSegError, memory_errors_explained
+from .grid import WHOLE, Box
+from .inference import vessel_probability
 from .modality import MODALITIES, Modality, decide_modality
-from .model import ModelSettings, bundled_path, load_model
-from .normalisation import bounding_box, sample_of
+from .model import Model, load_model
 from .scan import Scan, checked
-
-# Vessels are about 1% of a head's soft tissue on CTA. Far fewer means that something is wrong with the scan.
-LEAST_VESSEL_SHARE = 0.0005
+from .weights import bundled_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,8 @@ class Segmentation:
         probability: the network's answer before clean-up, as uint8 from 0 to 255.
         affine: the scan's, from (i, j, k) to LPS millimetres.
         modality: which model ran, and why.
-        device: where it ran.
+        rule: how the mask was made from the probability.
+        device: where the network ran.
         warnings: all that the user should know, those from reading the scan included.
     """
 
@@ -37,12 +38,13 @@ class Segmentation:
     probability: np.ndarray
     affine: np.ndarray
     modality: Modality
+    rule: MaskRule
     device: str
     warnings: tuple[str, ...]
 
     @property
     def volume_ml(self) -> float:
-        return float(np.count_nonzero(self.mask) * Scan(self.mask, self.affine).voxel_mm3 / 1000)
+        return Scan(self.mask, self.affine).nonzero_ml
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the mask as NIfTI, NRRD or MetaImage, by the path's ending."""
@@ -51,11 +53,14 @@ class Segmentation:
         write_image(Scan(self.mask, self.affine), Path(path))
 
 
+@memory_errors_explained()
 def segment(
     scan: Scan,
     *,
     modality: str = "auto",
     weights: str | os.PathLike[str] | None = None,
+    sensitivity: float = DEFAULT_SENSITIVITY,
+    region: Box = WHOLE,
     device: str = "auto",
     threads: int | None = None,
     progress: Callable[[str, float], None] | None = None,
@@ -67,6 +72,8 @@ def segment(
         scan: from `read_scan`, or a `Scan` of your own array.
         modality: "auto", "tof" or "cta".
         weights: a model file to use instead of the bundled one.
+        sensitivity: from 0 to 100; more takes in fainter branches.
+        region: slices (k, j, i) to which the work is limited.
         device: "auto" (CUDA if present, else the CPU), "cpu", "cuda" or "mps".
         threads: how many CPU threads to use.
         progress: called with the stage's name and the share of the job that is done.
@@ -83,39 +90,52 @@ def segment(
             progress(stage, share)
 
     report("Preparing", 0.0)
+    check_sensitivity(sensitivity)
     scan = checked(scan)
+    if not scan.values[region].size:
+        raise VesselSegError("The region lies outside the scan; move it onto the head.")
     decided = decide_modality(scan, modality)
     if decided.hu_offset:
         scan = replace(scan, values=scan.values - np.float32(decided.hu_offset))
-    model = load_model(Path(weights) if weights else bundled_path(decided.name))
-    if model.settings.modality != decided.name:
+    model = _model_for(decided, weights)
+    warnings = [*scan.warnings, *decided.warnings, *advice.grid_warnings(scan, model.settings.spacing_mm)]
+
+    def run_on(where: torch.device) -> np.ndarray:
+        with cpu_threads(threads):
+            return vessel_probability(
+                scan, model, where, region=region, report=lambda done: report("Finding vessels", 0.05 + 0.85 * done)
+            )
+
+    where = choose_device(device)
+    try:
+        probability = run_on(where)
+    except RuntimeError as error:  # out of memory, a card that this build does not know, or a missing operator
+        if where.type == "cpu":
+            raise
+        cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        warnings.append(f"{describe(where)} failed ({cause}), so the CPU was used.")
+        where = torch.device("cpu")
+        probability = run_on(where)
+
+    report("Cleaning up", 0.9)
+    rule = model.settings.mask_rule
+    mask = rule.apply(probability, scan.voxel_mm3, sensitivity)
+    if decided.name == "cta":
+        warnings += advice.cta_warnings(scan, mask, region)
+    else:
+        if modality == "auto" and region == WHOLE:
+            advice.check_is_angiogram(scan, mask)
+        if not mask.any():
+            warnings.append("No vessels were found; check that this is a TOF angiogram.")
+    report("Done", 1.0)
+    return Segmentation(mask, probability, scan.affine, decided, rule, where.type, tuple(warnings))
+
+
+def _model_for(modality: Modality, weights: str | os.PathLike[str] | None) -> Model:
+    model = load_model(Path(weights) if weights else bundled_path(modality.name))
+    if model.settings.modality != modality.name:
         raise VesselSegError(
-            f"The model is for {MODALITIES[model.settings.modality]}, but the scan is {decided}; "
+            f"The model is for {MODALITIES[model.settings.modality]}, but the scan is {modality}; "
             "choose another model, or set the modality."
         )
-    where = choose_device(device)
-    with cpu_threads(threads):
-        probability = vessel_probability(scan, model, where, lambda done: report("Finding vessels", 0.05 + 0.85 * done))
-    report("Cleaning up", 0.9)
-    mask = mask_from(probability, model.settings, scan.voxel_mm3)
-    warnings = (*scan.warnings, *decided.warnings, *_result_warnings(scan, mask, decided))
-    report("Done", 1.0)
-    return Segmentation(mask, probability, scan.affine, decided, where.type, warnings)
-
-
-def mask_from(probability: np.ndarray, settings: ModelSettings, voxel_mm3: float) -> np.ndarray:
-    """Grow from confident voxels into likely ones, and drop small islands."""
-    likely = probability > int(settings.threshold * CERTAIN)
-    box = bounding_box(likely)
-    seeds = probability[box] > int(settings.seed_threshold * CERTAIN)
-    mask = np.zeros(probability.shape, np.uint8)
-    mask[box] = pieces_with_seeds(likely[box], seeds, settings.smallest_piece_mm3 / voxel_mm3)
-    return mask
-
-
-def _result_warnings(scan: Scan, mask: np.ndarray, modality: Modality) -> list[str]:
-    if modality.name == "tof":
-        return [] if mask.any() else ["No vessels were found; check that this is a TOF angiogram."]
-    if np.count_nonzero(mask) / mask.size <= LEAST_VESSEL_SHARE * np.mean(sample_of(scan.values) > -200):
-        return ["Few or no vessels were found: contrast may be missing from this CT."]
-    return []
+    return model

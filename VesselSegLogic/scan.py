@@ -23,12 +23,14 @@ class Scan:
         values: indexed (k, j, i), as SimpleITK and Slicer give them.
         affine: 4 x 4, from the index (i, j, k) to LPS millimetres.
         dicom_modality: "MR" or "CT" if the tags said so.
+        is_anatomical_mr: the tags name a spin-echo or inversion-recovery sequence, which TOF never is.
         warnings: what was corrected or left out on the way in.
     """
 
     values: np.ndarray
     affine: np.ndarray
     dicom_modality: str | None = None
+    is_anatomical_mr: bool = False
     warnings: tuple[str, ...] = ()
 
     @property
@@ -39,6 +41,10 @@ class Scan:
     @property
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+    @property
+    def nonzero_ml(self) -> float:
+        return float(np.count_nonzero(self.values) * self.voxel_mm3 / 1000)
 
 
 def check_grid(shape: Sequence[int], spacing: Sequence[float] | np.ndarray) -> None:

@@ -18,14 +18,23 @@ def check_output(path: Path, *inputs: Path) -> None:
     """Refuse, before the long work, a path that cannot take an image or that would replace an input."""
     if not path.name.endswith(ENDINGS) or path.is_dir():
         raise VesselSegError(f"Cannot write an image to {path}; give a file that ends in {', '.join(ENDINGS)}.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    if any(path.resolve() == source.resolve() or _is_same_file(path, source) for source in inputs):
         raise VesselSegError(f"The output {path} is also an input; choose another name.")
+    check_folder(path.parent)
+
+
+def check_folder(folder: Path) -> None:
+    """Make the folder, and see that it takes files."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=path.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder):
             pass
     except OSError as error:
-        raise VesselSegError(f"Cannot write in {path.parent} ({error.strerror}); choose another folder.") from error
+        raise VesselSegError(f"Cannot write in {folder} ({error.strerror}); choose another folder.") from error
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
 
 
 def write_image(scan: Scan, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""Accuracy and speed, measured. Run from the checkout: `python -m benchmarks.accuracy`, `python -m benchmarks.speed`."""
+"""Accuracy and speed, measured. docs/benchmarks.md has the commands and the figures."""

@@ -56,7 +56,8 @@ def draw_tof(labels: Scan, head: Scan, spacing: tuple[float, ...], seed: int, sa
 def draw_cta(labels: Scan, plain: Scan, seed: int, sacs: int = 0) -> Drawn:
     """Draw arteries and veins at `CTA_HU` over whatever lies there, bone included."""
     hu = plain.values.astype(np.float32)
-    top = _brain_top(plain, np.abs(ndimage.uniform_filter(hu, 3) - 35) < 45)
+    soft = np.abs(ndimage.uniform_filter(hu, 3) - 35) < 45
+    top = _best_fit(labels, soft, plain.spacing, _brain_top(plain, soft))
     fraction = _placed(labels.values > 0, labels, hu.shape, plain.spacing, top)
     arteries = _placed((labels.values > 0) & (labels.values <= LAST_ARTERY), labels, hu.shape, plain.spacing, top)
     numbers, sac_fraction = _sacs(np.random.default_rng(seed), arteries, plain.spacing, sacs)
@@ -78,12 +79,22 @@ def _brain_top(head: Scan, soft: np.ndarray) -> np.ndarray:
     return np.array([upper[:, 0].max(), *(upper[:, 1:].min(axis=0) + upper[:, 1:].max(axis=0)) / 2])
 
 
+def _best_fit(labels: Scan, soft: np.ndarray, spacing: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """Move another person's vessels by up to 15 mm, so that as few as possible lie in this one's bone or air."""
+    offsets = (np.argwhere(labels.values > 0)[::20] - _anchor(labels)) * labels.spacing
+    tops = top + np.mgrid[-15:1:3, -15:16:3, -15:16:3].reshape(3, -1).T
+    return max(tops, key=lambda at: ndimage.map_coordinates(soft, ((offsets + at) / spacing).T, order=0).sum())
+
+
+def _anchor(labels: Scan) -> np.ndarray:
+    z, y, x = bounding_box(labels.values > 0)
+    return np.array([z.stop, (y.start + y.stop) / 2, (x.start + x.stop) / 2])
+
+
 def _placed(mask: np.ndarray, labels: Scan, shape: tuple[int, ...], spacing: np.ndarray, top: np.ndarray) -> np.ndarray:
     """Return the mask's share of each voxel of a grid, with the top of the labelled vessels at `top`."""
-    z, y, x = bounding_box(labels.values > 0)
-    anchor = np.array([z.stop, (y.start + y.stop) / 2, (x.start + x.stop) / 2])
     return ndimage.affine_transform(
-        mask.astype(np.float32), spacing / labels.spacing, anchor - top / labels.spacing, shape, order=1
+        mask.astype(np.float32), spacing / labels.spacing, _anchor(labels) - top / labels.spacing, shape, order=1
     )
 
 

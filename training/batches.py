@@ -9,17 +9,16 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from VesselSegLogic.model import ModelSettings
 from VesselSegLogic.normalisation import NORMALISATIONS
 
-from .recipe import Stage
+from .recipe import Recipe, Stage
 from .simulation.cta import CtaSimulator
 from .simulation.scene import Block, Emphasis, Patch, Scene
 from .simulation.tof import TofSimulator
 from .sources import Sources
 
 SCENE_MARGIN = 16  # voxels by which a scene is larger than a patch
-PATCHES_PER_SCENE = 8
+PATCHES_PER_SCENE = 11
 SCENES_IN_USE = 32
 # Brain's place among a head's z-scores, which stands in for statistics that a single patch cannot give.
 BRAIN_DEVIATION = 0.35
@@ -37,11 +36,12 @@ SIMULATORS: dict[str, Callable[[Sources, Emphasis], Simulator]] = {"tof": TofSim
 class SimulatedBatches(torch.utils.data.Dataset):
     """Patches cut from a rolling set of scenes: rendering is slow, and composing a patch is quick."""
 
-    def __init__(self, settings: ModelSettings, stage: Stage, sources: Sources, seed: int) -> None:
-        self.settings = settings
+    def __init__(self, recipe: Recipe, stage: Stage, sources: Sources, seed: int) -> None:
+        self.settings = recipe.model
+        self.augmentation = recipe.augmentation
         self.stage = stage
         self.seed = seed
-        self.simulator = SIMULATORS[settings.modality](sources, stage.emphasis)
+        self.simulator = SIMULATORS[recipe.model.modality](sources, stage.emphasis)
         self._scene = functools.lru_cache(maxsize=SCENES_IN_USE + 4)(self._render)
 
     def __getitem__(self, step: int) -> tuple[Tensor, ...]:
@@ -53,7 +53,7 @@ class SimulatedBatches(torch.utils.data.Dataset):
     def _patch(self, number: int) -> Patch:
         rng = np.random.default_rng([self.seed, 0, number])
         scene = self._scene(number // PATCHES_PER_SCENE + number * 5 % SCENES_IN_USE)
-        image, label, weight = self.simulator.patch(rng, scene, tuple(self.stage.patch))
+        image, label, weight = self.augmentation.apply(rng, self.simulator.patch(rng, scene, tuple(self.stage.patch)))
         if self.settings.normalisation == "z-score":
             image = (image - 1) / BRAIN_DEVIATION
         return Patch(NORMALISATIONS[self.settings.normalisation].compress(image), label, weight)

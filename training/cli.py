@@ -9,7 +9,8 @@ from VesselSegLogic.commands import add_compute_options, positive, run_command
 
 def fit(arguments: argparse.Namespace) -> None:
     from VesselSegLogic.devices import cpu_threads
-    from VesselSegLogic.model import bundled_path, load_model
+    from VesselSegLogic.model import load_model
+    from VesselSegLogic.weights import bundled_path
 
     from .loop import Budget, Run
     from .recipe import load_recipe

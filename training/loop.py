@@ -85,7 +85,7 @@ class Run:
     def _enter(self, stage: Stage, sources: Sources, workers: int) -> Iterator[list[Tensor]]:
         for module in self.network.modules():
             module.training = not (stage.frozen_norm and isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d))
-        data = SimulatedBatches(self.recipe.model, stage, sources, self.seed)
+        data = SimulatedBatches(self.recipe, stage, sources, self.seed)
         steps = itertools.count(self.step)
         return iter(torch.utils.data.DataLoader(data, batch_size=None, sampler=steps, num_workers=workers))
 

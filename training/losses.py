@@ -46,7 +46,9 @@ class Loss:
     def of_logits(self, logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
         """Overlaps are summed over the batch, so that a patch without vessels has a defined loss."""
         logits = logits.float()
-        return torch.stack([share * self._term(name, logits, label, weight) for name, share in self.terms.items()]).sum()
+        return torch.stack(
+            [share * self._term(name, logits, label, weight) for name, share in self.terms.items()]
+        ).sum()
 
     def _term(self, name: str, logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
         if name == "cross-entropy":

@@ -8,6 +8,7 @@ import itertools
 
 import numpy as np
 from scipy import ndimage
+from skimage.morphology import skeletonize
 
 from VesselSegLogic.cleanup import pieces_with_seeds
 
@@ -31,13 +32,13 @@ def label_by_rule(brains: np.ndarray) -> np.ndarray:
         np.where(cranium, (lines > 0.055) | saturated, saturated & near_line), saturated & (lines > 0.16), 60
     )
     bright_pools = cranium & (blur(brains, 1.3) > 1.25 * brain_level)  # slow sinuses, with no ridge
-    possible = np.where(cranium, lines > 0.033, (lines > 0.075) & (smooth > 1.35)) | bright_pools | sure
+    possible = np.where(cranium, lines > 0.033, (lines > 0.09) & (smooth > 1.7)) | bright_pools | sure
     return _labels(sure, pieces_with_seeds(possible, (lines > 0.048) | bright_pools, 18))
 
 
 def _labels(sure: np.ndarray, possible: np.ndarray) -> np.ndarray:
     labels = np.where(ndimage.maximum_filter(possible | sure, 3), UNKNOWN, BACKGROUND).astype(np.uint8)
-    labels[sure] = VESSEL
+    labels[ndimage.binary_erosion(sure) | skeletonize(sure)] = VESSEL
     return labels
 
 

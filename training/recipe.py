@@ -7,6 +7,7 @@ from pathlib import Path
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.model import ModelSettings
 
+from .augmentation import Augmentation
 from .losses import Loss
 from .optimiser import Optimisation
 from .simulation.scene import Emphasis
@@ -39,6 +40,7 @@ class Recipe:
     model: ModelSettings
     loss: Loss
     optimiser: Optimisation
+    augmentation: Augmentation
     stages: list[Stage]
 
     def stage_at(self, progress: float) -> Stage:
@@ -54,9 +56,14 @@ def load_recipe(name: str) -> Recipe:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         stages = [Stage(**stage | {"emphasis": Emphasis(**stage.get("emphasis", {}))}) for stage in table.pop("stages")]
-        model, loss = ModelSettings(**table.pop("model")), Loss(**table.pop("loss"))
         return Recipe(
-            path.stem, model=model, loss=loss, optimiser=Optimisation(**table.pop("optimiser")), stages=stages, **table
+            name=path.stem,
+            model=ModelSettings(**table.pop("model")),
+            loss=Loss(**table.pop("loss")),
+            optimiser=Optimisation(**table.pop("optimiser")),
+            augmentation=Augmentation(**table.pop("augmentation", {})),
+            stages=stages,
+            **table,
         )
     except (ValueError, TypeError, KeyError) as error:
         raise VesselSegError(f"The recipe {path} has a wrong or missing entry: {error}.") from error

@@ -17,7 +17,7 @@ from .simulation.brava import Tree, tree_from_swc
 from .simulation.real_ct import CtHead
 from .simulation.real_mr import MrHead
 
-BYTES_PER_BRAIN = 28  # MR heads are stored this coarsely: a step is under half of their noise
+BYTES_PER_BRAIN = 20  # MR heads are stored this coarsely: a step is about half of their noise
 Arrays = dict[str, np.ndarray]
 
 

@@ -5,17 +5,19 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from ..errors import VesselSegError
+from ..errors import VesselSegError, memory_errors_explained
 from ..scan import Scan, checked
 from .image_file import IMAGE_ENDINGS, read_image_file
 
 
-def read_scan(path: str | os.PathLike[str], *, series: str | int | None = None) -> Scan:
+@memory_errors_explained()
+def read_scan(path: str | os.PathLike[str], *, series: str | int | None = None, subfolders: bool = True) -> Scan:
     """Read a NIfTI, NRRD or MetaImage file, a DICOM folder or a multi-frame DICOM file.
 
     Args:
         path: the file or folder.
         series: which series to take from a folder that has several, as the error lists them.
+        subfolders: look for DICOM files in the folder's subfolders too.
 
     Raises:
         VesselSegError: the input is unreadable or ambiguous; the message says why.
@@ -28,4 +30,4 @@ def read_scan(path: str | os.PathLike[str], *, series: str | int | None = None) 
         return checked(read_image_file(path))
     from .dicom import read_dicom  # pydicom takes a while to import
 
-    return checked(read_dicom(path, None if series is None else str(series)))
+    return checked(read_dicom(path, None if series is None else str(series), subfolders))

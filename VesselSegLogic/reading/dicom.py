@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import VesselSegError
+from ..errors import VesselSegError, memory_errors_explained
 from ..scan import Scan
 from .dicom_frames import Frame, frames_in
 from .dicom_series import choose_series
@@ -16,8 +16,10 @@ from .dicom_series import choose_series
 DECODING_THREADS = 4
 
 
-def read_dicom(path: Path, wanted: str | None) -> Scan:
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+def read_dicom(path: Path, wanted: str | None, subfolders: bool) -> Scan:
+    files = (
+        sorted(file for file in path.glob("**/*" if subfolders else "*") if file.is_file()) if path.is_dir() else [path]
+    )
     frames = list(itertools.chain.from_iterable(map(frames_in, files)))
     if not frames:
         problem = "holds no DICOM images" if path.is_dir() else "is not an image that VesselSeg reads"
@@ -44,14 +46,15 @@ def read_dicom(path: Path, wanted: str | None) -> Scan:
         )
     if first.modality == "MR" and first.with_contrast:
         warnings.append("The tags name a contrast agent. The model knows TOF-MRA only, not contrast-enhanced MRA.")
-    modality = "spin echo" if first.is_spin_echo else first.modality if first.modality != "OT" else None
-    return replace(scan, dicom_modality=modality, warnings=tuple(warnings))
+    modality = None if first.modality == "OT" else first.modality
+    return replace(scan, dicom_modality=modality, is_anatomical_mr=first.is_anatomical_mr, warnings=tuple(warnings))
 
 
 def _decode(first: Frame) -> np.ndarray:
     """Return a file's frames, rescaled as its first frame says, in the smallest type that holds them."""
     try:
-        pixels = sitk.GetArrayFromImage(sitk.ReadImage(str(first.path), imageIO="GDCMImageIO"))
+        with memory_errors_explained():
+            pixels = sitk.GetArrayFromImage(sitk.ReadImage(str(first.path), imageIO="GDCMImageIO"))
     except RuntimeError as error:
         raise VesselSegError(
             f"{first.path} cannot be decoded (transfer syntax: {first.encoding}); export the series uncompressed."

@@ -15,6 +15,7 @@ from pydicom.dataset import Dataset
 NOT_SOURCE_IMAGES = re.compile(
     r"\b(LOCALIZER|SCOUT|MIP\w*|\w+_MIP|MAX_IP|MINIP|PROJECTION|PJN|COLLAPSE|VRT|SCREEN|MOSAIC|PHASE|P|P_\w+)\b"
 )
+ANATOMICAL_SEQUENCES = re.compile(r"\b(SE|IR|SPIN)\b")
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -32,7 +33,7 @@ class Frame:
     modality: str
     is_source: bool
     with_contrast: bool
-    is_spin_echo: bool
+    is_anatomical_mr: bool
     echo: float
     time_order: tuple[int, ...]
     shape: tuple[int, int]
@@ -63,6 +64,7 @@ def _frames(path: Path, data: Dataset) -> Iterator[Frame]:
     shared = (data.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
     count = int(data.get("NumberOfFrames") or 1)
     is_whole = _has_all_pixels(path, data, count, syntax)
+    sequence = f"{data.get('ScanningSequence')} {data.get('EchoPulseSequence')}"
     for index, own in enumerate(per_frame):
 
         def tag(group: str, name: str, own: Dataset = own) -> Any:
@@ -93,10 +95,12 @@ def _frames(path: Path, data: Dataset) -> Iterator[Frame]:
             modality=str(data.get("Modality") or "OT"),
             is_source=data.get("SamplesPerPixel", 1) == 1 and not NOT_SOURCE_IMAGES.search(kind.upper()),
             with_contrast=str(data.get("ContrastBolusAgent") or "").strip().upper() not in ("", "NO", "NONE"),
-            is_spin_echo="SE" in (data.get("ScanningSequence") or ()) or data.get("EchoPulseSequence") == "SPIN",
+            is_anatomical_mr=bool(ANATOMICAL_SEQUENCES.search(sequence)),
             echo=float(tag("MREchoSequence", "EffectiveEchoTime") or _integer(data.get("EchoNumbers"))),
             time_order=(
-                _integer(tag("FrameContentSequence", "TemporalPositionIndex") or data.get("TemporalPositionIdentifier")),
+                _integer(
+                    tag("FrameContentSequence", "TemporalPositionIndex") or data.get("TemporalPositionIdentifier")
+                ),
                 _integer(data.get("AcquisitionNumber")),
                 _integer(data.get("InstanceNumber")),
                 index,

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from ..errors import VesselSegError
+from ..errors import VesselSegError, memory_errors_explained
 from ..scan import Scan, check_grid
 from .stack import SliceStack
 
@@ -33,7 +33,7 @@ def read_image_file(path: Path) -> Scan:
     reader.SetFileName(str(path))
     reader.SetImageIO(next(name for ending, name in READERS.items() if path.name.lower().endswith(ending)))
     try:
-        with _skewed_nifti_allowed():
+        with memory_errors_explained(), _skewed_nifti_allowed():
             reader.ReadImageInformation()
             shape, affine = _grid(reader, path)
             check_grid(shape, np.linalg.norm(affine[:3, 2::-1], axis=0))
@@ -87,7 +87,9 @@ def _check_nifti_is_whole(reader: sitk.ImageFileReader, path: Path) -> None:
     """ITK fills what is missing from a NIfTI file with zeros."""
     if not reader.HasMetaDataKey("vox_offset"):
         return
-    needed = float(reader.GetMetaData("vox_offset")) + math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) / 8
+    needed = (
+        float(reader.GetMetaData("vox_offset")) + math.prod(reader.GetSize()) * int(reader.GetMetaData("bitpix")) / 8
+    )
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         if file.seek(0, os.SEEK_END) < needed:
             raise EOFError

@@ -33,17 +33,23 @@ def synthetic_tissue(rng: Generator, block: Block) -> Tissue:
     cortex = log_uniform(rng, 0.8, 4) * np.exp(0.35 * smooth_noise(rng, shape, 6))
     marrow = ramp(depth - cortex)
     hu = mix(hu, rng.uniform(800, 1800) * (1 + 0.12 * smooth_noise(rng, shape, 4)), ramp(depth))
-    hu = mix(hu, rng.uniform(100, 650) + 90 * smooth_noise(rng, shape, 4), marrow)
+    hu = mix(hu, rng.uniform(150, 650) + 90 * smooth_noise(rng, shape, rng.uniform(2, 5)), marrow)
     if chance(rng, 0.2):  # mastoid cells
         hu = mix(hu, AIR, marrow * ramp(np.abs(wavy_surface(rng, shape, 3)) - 0.7))
     return Tissue(hu, marrow)
+
+
+def edge_of_head(rng: Generator, tissue: Tissue) -> Tissue:
+    """Turn most of a block into air, where a holder has room."""
+    air = ramp(plane(rng, tissue.hu.shape) + rng.uniform(0, 30))
+    return Tissue(mix(tissue.hu, AIR, air), tissue.marrow * (1 - air))
 
 
 def with_trabeculae(rng: Generator, tissue: Tissue, block: Block) -> Tissue:
     """Give marrow the grain that a sharp scan shows, and vary how fatty it is."""
     spongy = tissue.marrow * ramp((850 - tissue.hu) / 500) * (tissue.hu > -200)
     grain = smooth_noise(rng, block.shape, rng.uniform(0.3, 0.65) / block.spacing)
-    change = log_uniform(rng, 70, 330) * grain + rng.uniform(-170, 60)
+    change = log_uniform(rng, 35, 300) * grain + rng.uniform(-200, 40)
     return tissue._replace(hu=np.maximum(tissue.hu + spongy * change, np.minimum(tissue.hu, -80)))
 
 
@@ -60,11 +66,14 @@ def with_calcifications(rng: Generator, hu: np.ndarray, block: Block) -> np.ndar
 
 def with_holder(rng: Generator, hu: np.ndarray) -> np.ndarray:
     """Put a shell, or rods and tubing, into the air around the head."""
-    outside = ramp((blur(hu < -700, 2.5) - 0.9) * 10)
-    distance = np.abs(plane(rng, hu.shape) + rng.uniform(0, 6) * smooth_noise(rng, hu.shape, 25))
-    if chance(rng, 0.35):
-        distance = np.hypot(distance, plane(rng, hu.shape))
-    return mix(hu, rng.uniform(-100, 1000), outside * ramp(log_uniform(rng, 0.7, 6) - distance))
+    outside = ramp((blur(hu < -700, 2) - 0.8) * 10)
+    for _ in range(rng.integers(1, 4)):
+        distance = np.abs(plane(rng, hu.shape) + rng.uniform(0, 4) * smooth_noise(rng, hu.shape, 30))
+        if chance(rng, 0.3):
+            distance = np.hypot(distance, plane(rng, hu.shape))
+        ends = ramp(plane(rng, hu.shape) + rng.uniform(0, 40))
+        hu = mix(hu, rng.uniform(0, 750), outside * ends * ramp(log_uniform(rng, 1.2, 8) - distance))
+    return hu
 
 
 def metal_with_streaks(rng: Generator, block: Block, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

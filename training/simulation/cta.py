@@ -16,6 +16,8 @@ from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view,
 from .vessels import Kind, with_uneven_flow
 
 PLAIN_SHARE = 0.12  # of patches, without contrast
+HOLDER_SHARE = 0.07  # of scenes, mostly air
+LABEL_BLUR = 1.3  # thin vessels are labelled as wide as they look after typical slices and interpolation
 FAINTEST_HU = 22.0  # a vessel that gains less on its axis is left out of the loss
 
 
@@ -26,10 +28,15 @@ class CtaSimulator:
 
     def scene(self, rng: Generator, block: Block) -> Scene:
         tissue = self._tissue(rng, block)
+        if beside_holder := chance(rng, HOLDER_SHARE):
+            tissue = ct_tissue.edge_of_head(rng, tissue)
         vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.4, thin_trees=3.5)
         vessels = with_uneven_flow(rng, vessels + vessels_along_bone(rng, tissue.hu, block), rng.uniform(0.1, 0.45))
         lumen = render(rng, no_thinner_than(vessels, self.emphasis.smallest_radius_mm), block.shape, block.spacing)
         hu, marrow = _with_canals(rng, tissue, lumen)
+        if beside_holder or chance(rng, 0.3):
+            held = ct_tissue.with_holder(rng, hu)
+            hu, marrow = held, np.maximum(marrow, held > hu + 50)  # like marrow, the holder has no room for vessels
         streaks: np.ndarray | float = 0.0
         if chance(rng, 0.05):
             metal, streaks = ct_tissue.metal_with_streaks(rng, block, block.somewhere(rng, 0.3))
@@ -44,14 +51,20 @@ class CtaSimulator:
         contrast = fraction * lumen.flow * (1 + rng.uniform(0, 0.08) * smooth_noise(rng, block.shape, 4))
         is_vein = lumen.kind == Kind.VEIN
         beside_bone = np.minimum(4 * blur(hu > 400, 2), 1) * (lumen.distance < 1.5)
+        look_alike = blur((plain > 110) & (plain < 650), 0.8) ** 2  # marrow, thin plates, calcium and the holder
+        arteries, veins = (along_axes(contrast * chosen, response) for chosen in (~is_vein, is_vein))
+        # Bone may leave only a sliver of a vessel, which is then fainter than its calibre says.
+        peak = np.minimum(lumen.peak(block.blur_mm) * lumen.flow, 2.5 * (arteries + veins).clip(min=0))
+        bone_weight = self.emphasis.bone_weight * (beside_bone + 3 * look_alike)
         return {
             "plain": plain + streaks,
-            "arteries": along_axes(contrast * ~is_vein, response),
-            "veins": along_axes(contrast * is_vein, response),
+            "arteries": arteries,
+            "veins": veins,
             "tissue_gain": blur(ct_tissue.tissue_enhancement(rng, hu) * (1 - fraction), 0.7),
-            "peak": lumen.peak(block.blur_mm) * lumen.flow * np.where(is_vein, np.float32(-1), np.float32(1)),
-            "label": lumen.label(block.blur_mm) * np.minimum(ramp(2 * room - 1), ramp((480 - plain) / 150)),
-            "weight": lumen.emphasis(self.emphasis.thin_weight) + self.emphasis.bone_weight * beside_bone,
+            "peak": np.where(is_vein, -peak, peak),
+            "label": lumen.label(LABEL_BLUR * block.blur_mm)
+            * np.minimum(ramp(2 * room - 1), ramp((350 - plain) / 150)),
+            "weight": lumen.emphasis(self.emphasis.thin_weight) + bone_weight,
         }
 
     def patch(self, rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Patch:
@@ -60,13 +73,13 @@ class CtaSimulator:
         noise = log_uniform(rng, 4, 24)
         if chance(rng, PLAIN_SHARE):
             image += 0.3 * view["tissue_gain"]  # dura is a little dense on its own
-            label, weight = np.zeros_like(label), np.ones_like(weight)
+            label = np.zeros_like(label)
         else:
             arterial = rng.uniform(170, 480) if chance(rng, 0.85) else rng.uniform(110, 700)
             venous = max(arterial * rng.uniform(0.25, 1.15), 90)
             image += arterial * view["arteries"] + venous * view["veins"] + rng.uniform(0.3, 1) * view["tissue_gain"]
             gain = np.maximum(arterial * view["peak"], -venous * view["peak"])  # the sign marks veins
-            weight = weight * ((gain > max(FAINTEST_HU, 1.5 * noise)) | (label < 0.1))
+            weight = weight * ((gain > max(FAINTEST_HU, 1.5 * noise)) | (label < 0.02))
         image = coarsely_scanned(rng, image + noise * scanner_noise(rng, shape))
         if chance(rng, 0.15):  # the end of the scan or of its circle
             kept = plane(rng, shape) > -8
@@ -79,7 +92,7 @@ class CtaSimulator:
             tissue = heads[rng.integers(len(heads))].tissue(rng, block, self.emphasis.skull_base_share)
         else:
             tissue = ct_tissue.synthetic_tissue(rng, block)
-        hu, marrow = ct_tissue.with_trabeculae(rng, tissue, block) if chance(rng, 0.9) else tissue
+        hu, marrow = ct_tissue.with_trabeculae(rng, tissue, block) if chance(rng, 0.85) else tissue
         if chance(rng, 0.3):
             hu = ct_tissue.with_calcifications(rng, hu, block)
         return Tissue(hu, marrow)
@@ -89,7 +102,7 @@ def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:
     """Let large vessels cut through bone, as the carotid and vertebral arteries do, and calcify some walls."""
     hu, marrow = tissue
     shape = hu.shape
-    in_head = ramp((0.8 - blur(hu < -500, 6)) * 8)
+    in_head = ramp((0.55 - blur(hu < -500, 6)) * 8)
     cutting_kinds = np.array([True, chance(rng, 0.4), chance(rng, 0.6)])  # in the order of `Kind`
     cuts = cutting_kinds.take(lumen.kind.astype(np.intp)) * (lumen.radius > LARGE_RADIUS_MM) * in_head
     is_artery = lumen.kind == Kind.ARTERY
@@ -99,7 +112,7 @@ def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:
     # The canal's wall is cortex: where it meets marrow or air, and in some scenes for stretches in the open,
     # which stand for the clinoids and the vertebral foramina.
     walled = np.maximum(marrow, hu < -400)
-    if chance(rng, 0.35):
+    if chance(rng, 0.25):
         walled = np.maximum(walled, is_artery * ramp(4 * (smooth_noise(rng, shape, 7) - rng.uniform(-0.3, 1))))
     wall = ramp(rng.uniform(0.4, 1.4) / lumen.voxel_mm - beyond_gap) * walled * cuts
     hu = mix(hu, np.maximum(hu, rng.uniform(550, 1500)), wall)
@@ -112,8 +125,4 @@ def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:
         shell = ramp((rng.uniform(0.3, 0.7) - np.abs(lumen.distance - 0.2)) / lumen.voxel_mm)
         plaque = ramp(3 * (smooth_noise(rng, shape, rng.uniform(1.5, 4)) - rng.uniform(0.3, 1.3)))
         hu = mix(hu, rng.uniform(650, 1500), shell * plaque * cuts * (lumen.kind != Kind.VEIN))
-    marrow = marrow * (1 - canal)
-    if chance(rng, 0.5):
-        held = ct_tissue.with_holder(rng, hu)
-        hu, marrow = held, np.maximum(marrow, held > hu + 50)  # like marrow, the holder has no room for vessels
-    return Tissue(hu, marrow)
+    return Tissue(hu, marrow * (1 - canal))

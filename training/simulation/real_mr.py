@@ -19,9 +19,10 @@ class MrHead:
 
     @cached_property
     def _places(self) -> list[np.ndarray]:
-        """Voxels to centre a crop on: any tissue, bright tissue that is not vessel, and real vessels."""
+        """Voxels to centre a crop on: any tissue, fat, the fat of the face and skull base, and real vessels."""
         values, labels = self.values[::3, ::3, ::3] / self.brain, self.labels[::3, ::3, ::3]
-        kinds = (values > 0.5, (values > 1.45) & (labels == 0), labels == 1)
+        fat = (values > 1.35) & (labels == 0)
+        kinds = (values > 0.5, fat, fat[: len(fat) // 3], labels == 1)
         return [np.argwhere(kind) * 3 for kind in kinds if kind.any()]
 
     def crop(self, rng: Generator, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,8 @@ LARGE_RADIUS_MM = 1.15
 FAR_MM = 9.0
 STEPS_PER_MM = 128
 INDEX_BITS = 18
+# For a blurred cylinder: its radius, and how far outside its wall half the contrast lies, both in sigmas of the blur.
+HALF_CONTRAST = ((0, 0.5, 1, 1.5, 2, 3, 5, 10), (1.18, 0.71, 0.33, 0.06, -0.1, -0.16, -0.1, -0.05))
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,10 @@ class Lumen:
         return ramp((drawn - self.radius - self.distance) / self.voxel_mm) * area_ratio
 
     def label(self, blur_mm: float) -> np.ndarray:
-        """Return a soft label that crosses 0.5 at half the vessel's contrast.
-
-        Under a blur of sigma s, that lies at the wall of a thick vessel and 1.2 s from the axis of a very thin one.
-        """
-        half_width = max(1.2 * blur_mm, 0.7 * self.voxel_mm)
-        squared = self.radius**2
-        visible = np.sqrt(np.cbrt(squared * squared * squared + half_width**6))
-        return ramp((visible - self.radius - self.distance) / (0.6 * self.voxel_mm))
+        """Return a soft label that crosses 0.5 at half the vessel's contrast, and is never too thin to be connected."""
+        beyond_wall = blur_mm * np.interp(self.radius / blur_mm, *HALF_CONTRAST).astype(np.float32)
+        beyond_wall = np.maximum(beyond_wall, 0.68 * self.voxel_mm - self.radius)
+        return ramp((beyond_wall - self.distance) / (0.5 * self.voxel_mm))
 
     def peak(self, blur_mm: float) -> np.ndarray:
         """Return the share of its true contrast that the nearest vessel keeps on its axis."""

@@ -13,7 +13,11 @@ from .render import LARGE_RADIUS_MM, Lumen, render
 from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view, randomly_turned, scanner_noise
 from .vessels import Kind, Vessel, with_uneven_flow
 
-FAINTEST_CONTRAST = 0.14  # a drawn vessel that stands out less than this is left out of the loss
+# A drawn vessel that stands out less than this from even tissue is left out of the loss. A wide one, which
+# would otherwise look like fat, needs `WIDE_CONTRAST` more.
+FAINTEST_CONTRAST = 0.14
+WIDE_CONTRAST = 0.4
+FAT_WEIGHT = 2.0  # extra loss weight on bright tissue that is not vessel
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class TofSimulator:
             "sleeve": blur(sleeve, block.blur_voxels),
             "peak": lumen.peak(block.blur_mm),
             "flow": lumen.flow,
+            "faintest": FAINTEST_CONTRAST + WIDE_CONTRAST * ramp(lumen.radius - 1.1) * (lumen.kind != Kind.SAC),
             "label": lumen.label(block.blur_mm),
             "weight": lumen.emphasis(self.emphasis.thin_weight),
         }
@@ -43,17 +48,19 @@ class TofSimulator:
     def patch(self, rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Patch:
         view = random_view(rng, scene, shape)
         tissue, known, clipped = self._background(rng, shape)
-        contrast = rng.uniform(1, 3.5) if clipped else log_uniform(rng, 1.2, 11)
+        contrast = rng.uniform(1.5, 4) if clipped else log_uniform(rng, 1.5, 11)
         if chance(rng, 0.12):
             view = {name: np.zeros(shape, np.float32) + (name == "weight") for name in view}
 
         tissue *= 1 - view["sleeve"] * (known == 0)
         image = mix(tissue, 0.9, view["cover"]) + contrast * view["inflow"]
-        standing_out = view["peak"] * (0.9 + contrast * view["flow"] - blur(tissue, 1.2))
+        around = blur(tissue, 2)
+        clutter = 2 * blur(np.abs(tissue - around), 2)
+        standing_out = view["peak"] * (0.9 + contrast * view["flow"] - np.maximum(around, 0.8)) - clutter
         drawn = view["label"]
         label = np.maximum(drawn, known == VESSEL)
-        unknown = np.where(drawn > 0.5, standing_out < FAINTEST_CONTRAST, known == UNKNOWN)
-        weight = view["weight"] * ~unknown
+        unknown = np.where(drawn > 0.5, standing_out < view["faintest"], known == UNKNOWN)
+        weight = (view["weight"] + FAT_WEIGHT * ramp(3 * (tissue - 1.3)) * (label + view["cover"] < 0.05)) * ~unknown
 
         image *= np.exp(rng.normal(0, 0.17) + rng.uniform(0, 0.2) * smooth_noise(rng, shape, 30))
         if chance(rng, 0.3):
@@ -73,7 +80,7 @@ class TofSimulator:
     def _background(self, rng: Generator, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, bool]:
         """Return tissue, the partial labels of the vessels already in it, and whether the scan is to be clipped."""
         heads = self.sources.plain_mr_heads if chance(rng, 0.08) else self.sources.tof_heads
-        if not heads or chance(rng, 0.12):
+        if not heads or chance(rng, 0.15):
             return synthetic_tissue(rng, shape), np.zeros(shape, np.uint8), False
         tissue, known = heads[rng.integers(len(heads))].crop(rng, shape)
         view = random_view(rng, {"tissue": tissue, "known": known}, shape)
@@ -81,20 +88,26 @@ class TofSimulator:
         if chance(rng, 0.25):
             return tissue, known, True
         if chance(rng, 0.4):  # clinical scans are less noisy than the sources
-            tissue = mix(blur(tissue, rng.uniform(0.5, 0.9)), tissue, np.float32(0.3) + 0.7 * (known == VESSEL))
+            tissue = mix(blur(tissue, rng.uniform(0.5, 0.9)), tissue, np.float32(0.3) + 0.7 * blur(known > 0, 1))
         if chance(rng, 0.5):  # and their fat can be much brighter
             tissue += rng.uniform(0, 1.3) * np.maximum(blur(tissue, 0.7) - 1.15, 0) * (1 - blur(known > 0, 1))
         if chance(rng, 0.6):  # give the real vessels back some of what clipping took
-            tissue += log_uniform(rng, 1, 9) * blur((known == VESSEL) & (tissue > 1.85), 0.6)
+            tissue += log_uniform(rng, 1, 9) * blur((blur(known == VESSEL, 1) > 0.04) & (tissue > 1.9), 0.6)
         return tissue, known, False
 
 
 def synthetic_tissue(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Brain with fluid in its folds, and often a skull with marrow, streaked fat and air beyond."""
+    """Brain with fluid in its folds, and often the fat of the face, or a skull with marrow, scalp and air beyond."""
     tissue = 1 + 0.08 * np.tanh(2 * smooth_noise(rng, shape, 4))
     folds = ramp(rng.uniform(0, 1.5) - np.abs(wavy_surface(rng, shape, 9))) * ramp(smooth_noise(rng, shape, 10))
     tissue = mix(tissue, rng.uniform(0.3, 0.8), np.maximum(folds, ramp(6 * (smooth_noise(rng, shape, 9) - 1.6))))
-    if chance(rng, 0.65):
+    if chance(rng, 0.4):
+        # Pads and streaks of fat between muscles. Where fat and water share a voxel they cancel, and outline it.
+        pads = wavy_surface(rng, shape, rng.uniform(3, 8)) - rng.uniform(0, 3)
+        marbling = 1 + rng.uniform(0.05, 0.25) * smooth_noise(rng, shape, rng.uniform(0.7, 2.5, 3))
+        tissue = mix(tissue * rng.uniform(0.6, 1), rng.uniform(0.1, 0.6), ramp(pads + rng.uniform(0.5, 2)))
+        tissue = mix(tissue, rng.uniform(1.2, 2.2) * marbling, ramp(pads))
+    elif chance(rng, 0.65):
         depth = plane(rng, shape) + rng.uniform(1, 8) * smooth_noise(rng, shape, rng.uniform(10, 25))
         streaks = 1 - rng.uniform(0.1, 0.6) * ramp(smooth_noise(rng, shape, rng.uniform(1, 4, 3)) - 0.6)
         fat = rng.uniform(1.2, 3) * streaks

@@ -1,0 +1,1 @@
+"""The Slicer side of VesselSeg. Names follow Slicer's camelCase, and nothing here imports torch."""

@@ -1,0 +1,104 @@
+"""One case of a batch, in three steps that can overlap with those of its neighbours: read, segment, write."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import VesselSegError
+from ..files import replacing
+from ..reading import read_scan
+from ..scan import Scan
+from .records import MASK, REVIEW, Record, file_hash
+
+if TYPE_CHECKING:
+    from ..pipeline import Segmentation
+
+KEPT_WARNING = "The scan or the settings have changed, but the mask was edited, so it was kept; delete it to redo it."
+
+
+@dataclass(frozen=True)
+class Job:
+    """`options` go to `segment`. `method` stands for all that decides the result apart from the scan."""
+
+    record: Record
+    source: Path
+    output: Path
+    options: dict[str, Any]
+    method: str
+
+    @property
+    def _mask_path(self) -> Path:
+        return self.output / self.record.case / MASK
+
+    def _fingerprint(self) -> str:
+        files = sorted(self.source.iterdir()) if self.source.is_dir() else [self.source]
+        if self.source.suffix.lower() in (".mhd", ".nhdr"):
+            files = sorted(path for path in self.source.parent.iterdir() if path.name.startswith(self.source.stem))
+        states = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
+        return hashlib.sha256(repr((self.method, states)).encode()).hexdigest()
+
+    def settled(self) -> Record | None:
+        """Return the record if there is nothing to do: the mask is up to date, or it is the user's."""
+        record, present = self.record, file_hash(self._mask_path)
+        is_current = record.status == "done" and record.fingerprint == self._fingerprint()
+        if present and present not in record.mask_hashes:
+            if not is_current:
+                warnings = list(dict.fromkeys([*record.warnings, KEPT_WARNING]))
+                record = replace(
+                    record, status="done", error="", warnings=warnings, mask_hashes=record.mask_hashes or [""]
+                )
+                record.save(self.output)
+            return record
+        return record if is_current and present and present == record.mask_hashes[0] else None
+
+    def read(self) -> Scan:
+        return read_scan(self.source, subfolders=False)
+
+    def segment(self, scan: Scan, progress: Callable[[str, float], None] | None = None) -> tuple["Segmentation", float]:
+        from ..pipeline import segment  # a rerun with nothing to do need not wait for torch
+
+        started = time.perf_counter()
+        return segment(scan, progress=progress, **self.options), time.perf_counter() - started
+
+    def write(self, result: "Segmentation", seconds: float) -> Record:
+        if record := self.settled():  # edited, or done by another worker, in the meantime
+            return record
+        self._mask_path.parent.mkdir(exist_ok=True)
+        with replacing(self._mask_path) as draft:
+            result.save(draft)
+            new, old = file_hash(draft), file_hash(self._mask_path)
+            # The record goes first and names both masks, so that a kill cannot make either look like the user's.
+            record = Record(
+                self.record.case,
+                self.record.source,
+                "done",
+                result.modality.name,
+                round(result.volume_ml, 3),
+                round(seconds, 1),
+                list(result.warnings),
+                fingerprint=self._fingerprint(),
+                mask_hashes=[new, old],
+            )
+            record.save(self.output)
+            if old and new != old:
+                self._mask_path.with_name(REVIEW).unlink(missing_ok=True)
+        return record
+
+    def failed(self, error: Exception) -> Record:
+        reason = (
+            str(error) if isinstance(error, VesselSegError | OSError) else f"Unexpected {error!r}; please report it."
+        )
+        record = Record(
+            self.record.case, self.record.source, "failed", error=reason, mask_hashes=self.record.mask_hashes
+        )
+        record.save(self.output)
+        return record
+
+    def run(self) -> Record:
+        try:
+            return self.write(*self.segment(self.read()))
+        except Exception as error:  # whatever one case does, the rest must finish
+            return self.failed(error)

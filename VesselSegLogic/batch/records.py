@@ -1,0 +1,107 @@
+"""What a batch folder holds: for each case a mask, a record of how it was made, and its review."""
+
+import csv
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from ..errors import VesselSegError
+from ..files import replacing, write_json
+
+FORMAT_VERSION = 1
+RECORD = "case.json"
+REVIEW = "review.json"
+MASK = "vessels.nii.gz"
+EDITED_MASK = "vessels-edited.nii.gz"
+SUMMARY = "summary.csv"
+COLUMNS = ("case", "source", "status", "modality", "volume_ml", "seconds", "verdict", "edited", "warnings", "error")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One case.
+
+    Attributes:
+        case: the name of its folder.
+        source: its file or DICOM folder, relative to the input folder.
+        status: "done" or "failed", or "pending" before its first run.
+        fingerprint: of the input and of all that decides the result; another value means stale.
+        mask_hashes: of the mask that was made, then of the one it replaced. Any other mask is the user's.
+    """
+
+    case: str
+    source: str
+    status: str = "pending"
+    modality: str = ""
+    volume_ml: float | None = None
+    seconds: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: str = ""
+    fingerprint: str = ""
+    mask_hashes: list[str] = field(default_factory=list)
+
+    def save(self, output: Path) -> None:
+        (output / self.case).mkdir(exist_ok=True)
+        write_json(output / self.case / RECORD, {"format_version": FORMAT_VERSION, **asdict(self)})
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """A record for every case, how many needed no work, and a line for each thing that was not a case."""
+
+    records: list[Record]
+    up_to_date: int
+    skipped: list[str]
+
+    @property
+    def failed(self) -> list[Record]:
+        return [record for record in self.records if record.status == "failed"]
+
+
+def file_hash(path: Path) -> str:
+    """Return the SHA-256 of a file, or "" if there is none."""
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+
+
+def load_records(output: Path) -> list[Record]:
+    records = []
+    for path in sorted(output.glob(f"*/{RECORD}")):
+        try:
+            content = json.loads(path.read_bytes())
+            if content.pop("format_version") > FORMAT_VERSION:
+                raise VesselSegError(f"{output} was written by a newer VesselSeg; update VesselSeg to use it.")
+            records.append(replace(Record(**content), case=path.parent.name))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise VesselSegError(f"{path} is damaged; delete it, or choose another output folder.") from error
+    return records
+
+
+def record_verdict(output: Path, case: str, verdict: str) -> None:
+    """Store "accepted" or "rejected". It holds until the case's mask is made anew."""
+    if verdict not in ("accepted", "rejected"):
+        raise VesselSegError(f"There is no verdict {verdict!r}; choose accepted or rejected.")
+    write_json(output / case / REVIEW, {"format_version": FORMAT_VERSION, "verdict": verdict})
+
+
+def summary_row(output: Path, record: Record) -> dict[str, str]:
+    folder = output / record.case
+    is_ours = not record.mask_hashes or file_hash(folder / MASK) in ("", *record.mask_hashes)
+    row = asdict(record) | {
+        "verdict": json.loads((folder / REVIEW).read_bytes())["verdict"] if (folder / REVIEW).exists() else "",
+        "edited": "no" if is_ours and not (folder / EDITED_MASK).exists() else "yes",
+        "warnings": " ".join(record.warnings),
+    }
+    return {column: "" if row[column] is None else str(row[column]) for column in COLUMNS}
+
+
+def write_summary(output: Path) -> None:
+    with replacing(output / SUMMARY) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        writer.writerows(map(_as_text, summary_row(output, record).values()) for record in load_records(output))
+
+
+def _as_text(cell: str) -> str:
+    """Keep a spreadsheet from running a file's name as a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
