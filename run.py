@@ -22,7 +22,7 @@ TORCH_INDEX = "https://download.pytorch.org/whl/"
 
 
 def install_torch(pip: list[str]) -> None:
-    """With an NVIDIA driver, get a CUDA build. Without one, take the tested version, from a local wheel if pip has one."""
+    """With an NVIDIA driver, get a CUDA build. Without one, take the tested version."""
     if shutil.which("nvidia-smi") and not os.environ.get("CI"):
         # PyPI's build uses CUDA on Linux, but not on Windows.
         subprocess.run(

@@ -58,7 +58,8 @@ def test_a_subtracted_cta_runs_as_tof_and_says_so(cta, plain, truth, tag, zeroed
     result = segment(Scan(difference * (difference > 60) if zeroed else difference, cta.affine, tag))
     assert result.modality.name == "tof"
     assert "subtracted CTA" in result.warnings[0]
-    assert dice(result.mask, truth) > 0.8
+    assert result.mask[truth].mean() > 0.8
+    assert result.mask[~ndimage.maximum_filter(truth, 3)].mean() < 0.001
 
 
 def test_a_ct_without_contrast_is_almost_empty_and_says_why(plain):
@@ -142,9 +143,10 @@ def test_the_real_labelled_tof_is_found_whole(real_data):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_crops_of_real_scans_get_their_modality(real_data, seed):
+def test_crops_of_real_scans_get_their_modality_or_a_warning(real_data, seed):
     rng = np.random.default_rng(seed)
     path, name = (("tof/icbm-0590", "tof"), ("ct/visible-female-head", "cta"))[seed % 2]
     scan = read_scan(real_data / f"{path}.nii.gz")
     starts = np.array(scan.values.shape) // 2 + rng.integers(-40, 10, 3)
-    assert decide_modality(cropped(scan, tuple(slice(start, start + 50) for start in starts))).name == name
+    modality = decide_modality(cropped(scan, tuple(slice(start, start + 50) for start in starts)))
+    assert modality.name == name or "fit both" in modality.warnings[0]

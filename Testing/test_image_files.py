@@ -122,8 +122,8 @@ def test_a_damaged_file_gets_one_sentence(tmp_path, tof, vesselseg, ending, dama
     status, text = vesselseg("segment", path, "--output", tmp_path / "mask.nrrd")
     assert status == 1
     assert (
-        text
-        == f"vesselseg: error: {path} is damaged, cut short or not the format that its name says; copy or export it again.\n"
+        text == f"vesselseg: error: {path} is damaged, cut short or not the format that its name says; "
+        "copy or export it again.\n"
     )
     assert list(tmp_path.iterdir()) == [path]
 
@@ -139,7 +139,7 @@ def test_a_damaged_file_gets_one_sentence(tmp_path, tof, vesselseg, ending, dama
     ],
 )
 def test_a_header_past_the_limits_is_refused_without_its_data(tmp_path, size, step, cause):
-    header = f"NRRD0004\ntype: short\ndimension: 3\nsizes: {size}\nspacings: {step} {step} {step}\nendian: little\nencoding: raw\n\n"
+    header = f"NRRD0004\ntype: uchar\ndimension: 3\nsizes: {size}\nspacings: {step} {step} {step}\nencoding: raw\n\n"
     (tmp_path / "a.nrrd").write_text(header)
     with pytest.raises(VesselSegError, match=cause):
         read_scan(tmp_path / "a.nrrd")

@@ -103,7 +103,7 @@ def test_an_roi_limits_the_work_also_under_a_transform(slicer, logic, tof, tof_r
     slicer.util.updateTransformMatrixFromArray(parent, np.eye(4) + 50 * np.eye(4, k=3))
     volume.SetAndObserveTransformNodeID(parent.GetID())
     roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
-    roi.SetCenter((RAS_LPS @ tof.affine @ (29.5, 24.5, 44.5, 1))[:3] + (50, 0, 0))
+    roi.SetCenter((RAS_LPS @ tof.affine @ (29.5, 24.5, 44.5, 1))[:3] + np.array([50, 0, 0]))
     roi.SetSize(40 * 0.5, 30 * 0.5, 20 * 0.6)
     expected = np.zeros_like(tof_result.mask)
     expected[35:55, 10:40, 10:50] = tof_result.mask[35:55, 10:40, 10:50]

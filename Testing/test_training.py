@@ -56,12 +56,15 @@ def test_unknown_voxels_get_no_gradient():
 @pytest.mark.parametrize("name", ["tof", "cta"])
 def test_training_lowers_the_loss(tmp_path, name):
     recipe = small(name)
+    recipe = replace(recipe, stages=[replace(recipe.stages[-2], batch=4)])
     run = Run(recipe, tmp_path, device="cpu")
-    held_out = SimulatedBatches(recipe, recipe.stages[-1], Sources(), seed=99)
+    held_out = SimulatedBatches(recipe, recipe.stages[0], Sources(), seed=99)
+
+    batch = [torch.cat(parts) for parts in zip(*(held_out[step] for step in range(6)), strict=True)]
 
     def loss(network):
         with torch.no_grad():
-            return sum(recipe.loss.of_network(network, *held_out[step]) for step in range(6))
+            return recipe.loss.of_network(network, *batch)
 
     before = loss(run.network)
     assert loss(load_model(run.fit(Sources(), Budget(60))).network) < 0.85 * before

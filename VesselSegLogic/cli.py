@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
-from .commands import add_compute_options, run_command
+from .commands import add_compute_options, libraries_silenced, run_command
 from .errors import VesselSegError
 
 
@@ -33,7 +33,7 @@ def segment_command(arguments: argparse.Namespace) -> None:
     check_output(arguments.output, *inputs)
     if arguments.save_scan:
         check_output(arguments.save_scan, *inputs, arguments.output)
-    with ThreadPoolExecutor(1) as pool:  # the file is read while torch is imported
+    with libraries_silenced(), ThreadPoolExecutor(1) as pool:  # the file is read while torch is imported
         reading = pool.submit(read_scan, arguments.input, series=arguments.series)
         from .pipeline import segment
 
@@ -72,9 +72,7 @@ def batch_command(arguments: argparse.Namespace) -> None:
     for record in result.failed:
         print(f"Failed: {record.case}: {record.error}", file=sys.stderr)
     done = len(result.records) - result.up_to_date - len(result.failed)
-    print(
-        f"{done} segmented, {result.up_to_date} already there, {len(result.failed)} failed: {arguments.output / SUMMARY}"
-    )
+    print(f"{done} segmented, {result.up_to_date} already there; see {arguments.output / SUMMARY}.")
     if result.failed:
         raise VesselSegError(f"{len(result.failed)} of {len(result.records)} cases failed; the reasons are above.")
 

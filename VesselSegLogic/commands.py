@@ -1,9 +1,11 @@
 """What the `vesselseg` and `vesselseg-train` commands share."""
 
 import argparse
+import contextlib
+import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from .errors import VesselSegError
 
@@ -22,6 +24,19 @@ def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
 def add_compute_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="auto", help="auto takes CUDA if present, else the CPU")
     parser.add_argument("--threads", type=positive(int), metavar="N", help="CPU threads (default: one per core)")
+
+
+@contextlib.contextmanager
+def libraries_silenced() -> Iterator[None]:
+    """ITK's readers print their own complaints about a damaged file, straight to the process's error stream."""
+    usual = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(usual, 2)
+        os.close(usual)
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

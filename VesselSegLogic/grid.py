@@ -50,7 +50,7 @@ class WorkingGrid:
     @classmethod
     def around(cls, tissue: np.ndarray, spacing: np.ndarray, known_mm: Sequence[float]) -> "WorkingGrid":
         head = bounding_box(tissue)
-        ratio = spacing / np.clip(spacing, *known_mm)
+        ratio = spacing / np.clip(spacing, min(known_mm), max(known_mm))
         ratio[np.abs(np.log(ratio)) < np.log(SPACING_TOLERANCE)] = 1
         return cls(head, tuple(max(1, round(size)) for size in tissue[head].shape * ratio))
 

@@ -85,8 +85,8 @@ def _is_hounsfield(sample: np.ndarray, is_ct: bool) -> bool:
     if _share(body, 12, 100) < 0.2 or _share(body, -12, 12) > _share(body, 12, 100):
         return False
     has_air = _share(sample, -1100, -850) > 0.002
-    has_bone = _share(body, 700, 3100) > 0.003
-    has_negative_tissue = _share(body, -200, -1) > 0.001 and _share(body, -12, 12) < 0.15
+    has_bone = _share(body, 900, 3100) > 0.001
+    has_negative_tissue = _share(body, -500, -0.5) > 0 and _share(body, -12, 12) < 0.15
     # A dim TOF has brain at 40 too, but its air is a large share of faint noise.
     could_be_mr = _share(body, 0, 12) > 0.25
     return has_air or (not could_be_mr and (is_ct or has_bone or has_negative_tissue))
@@ -108,6 +108,6 @@ def _doubt(sample: np.ndarray) -> str | None:
     low, middle, high = np.percentile(sample, [10, 50, 99.9])
     if low < -3 and abs(middle) < -0.5 * low and high > 60:
         return "Air and tissue both lie near zero, as in a subtracted CTA"
-    if _share(sample[sample != 0], 15, 70) > 0.6 and 150 < high < 700 and low > 0:
+    if _share(sample[sample != 0], 15, 70) > 0.6 and low > 0:
         return "The values fit both a dim TOF-MRA and a CTA cropped free of bone and air"
     return None

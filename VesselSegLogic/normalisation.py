@@ -32,7 +32,7 @@ def sample_of(values: np.ndarray) -> np.ndarray:
 
 def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     """Return the smallest box around the true voxels, or the whole array if there are none."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     spans = (np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
     return tuple(slice(int(span[0]), int(span[-1]) + 1) if len(span) else slice(0, None) for span in spans)
 

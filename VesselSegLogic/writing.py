@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from .errors import VesselSegError
 from .files import replacing
+from .reading.image_file import verify_whole
 from .scan import Scan
 
 # Single-file formats only: a header and its data file cannot be put in place in one step.
@@ -48,5 +49,7 @@ def write_image(scan: Scan, path: Path) -> None:
     try:
         with replacing(path) as draft:
             sitk.WriteImage(image, draft, useCompression=True)
-    except (RuntimeError, OSError) as error:
+            del image
+            verify_whole(draft)  # ITK reports no error when the disk fills up
+    except (RuntimeError, OSError, EOFError) as error:
         raise VesselSegError(f"Could not write {path}; check that the disk has room.") from error

@@ -37,7 +37,7 @@ def without_its_vessels(tof: Scan) -> Scan:
 def draw_tof(labels: Scan, head: Scan, spacing: tuple[float, ...], seed: int, sacs: int = 0) -> Drawn:
     """Draw the arteries, unclipped: trunks 5 to 9 times as bright as brain, thin branches and sacs dimmer."""
     rng = np.random.default_rng(seed)
-    shape = tuple(np.rint(head.values.shape * head.spacing / spacing).astype(int))
+    shape = tuple(np.rint(head.spacing * head.values.shape / spacing).astype(int))
     arteries = (labels.values > 0) & (labels.values <= LAST_ARTERY)
     fraction = _placed(arteries, labels, shape, np.array(spacing), _brain_top(head, head.values > 0.7))
     box = tuple(slice(max(part.start - 12, 0), part.stop + 12) for part in bounding_box(fraction > 0.5))

@@ -52,9 +52,8 @@ def whole_process(path: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scans", nargs="+", type=Path)
-    print(
-        f"{os.cpu_count()} cores, torch {torch.__version__}\n| Scan | Whole process | Memory | nnU-Net's network | Ratio |"
-    )
+    print(f"{os.cpu_count()} cores, torch {torch.__version__}")
+    print("| Scan | Whole process | Memory | nnU-Net's network | Ratio |")
     for path in parser.parse_args().scans:
         scan = read_scan(path)
         shape, modality = scan.values.shape, decide_modality(scan).name

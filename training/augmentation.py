@@ -22,7 +22,7 @@ class Augmentation:
         if self == Augmentation():
             return patch
         turn = Rotation.from_rotvec([rng.uniform(-1, 1) * self.rotation_degrees, 0, 0], degrees=True)
-        matrix = turn.as_matrix() / rng.uniform(*self.scaling)
+        matrix = turn.as_matrix() / rng.uniform(min(self.scaling), max(self.scaling))
         middle = (np.array(patch.image.shape) - 1) / 2
         offset = middle - matrix @ middle
         return Patch(*(ndimage.affine_transform(part, matrix, offset, order=1, mode="mirror") for part in patch))

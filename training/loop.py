@@ -62,7 +62,8 @@ class Run:
 
     def fit(self, sources: Sources, budget: Budget, *, workers: int = 0, report: Callable[[str], None] = print) -> Path:
         """Train until the budget is spent, and return the path of the model file."""
-        stage, batches, losses = None, iter(()), []
+        stage, losses = self.recipe.stage_at(budget.progress(self.step, self.seconds)), []
+        batches = self._enter(stage, sources, workers)
         last_save = time.monotonic()
         while (progress := budget.progress(self.step, self.seconds)) < 1:
             started = time.monotonic()
@@ -90,7 +91,10 @@ class Run:
         return iter(torch.utils.data.DataLoader(data, batch_size=None, sampler=steps, num_workers=workers))
 
     def _learn(self, batch: list[Tensor], progress: float) -> Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=fast_precision(self.device) == torch.bfloat16):
+        # oneDNN's bfloat16 kernel gradients are wrong on a grid two voxels wide, as a patch of 16 becomes.
+        is_safe = self.device.type != "cpu" or min(batch[0].shape[2:]) > 16
+        is_mixed = is_safe and fast_precision(self.device) == torch.bfloat16
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=is_mixed):
             loss = self.recipe.loss.of_network(self.network, *(part.to(self.device) for part in batch))
         self.network.zero_grad()
         loss.backward()

@@ -42,9 +42,7 @@ def ensureTorch() -> bool:
     except (subprocess.CalledProcessError, OSError, RuntimeError, ImportError) as error:
         if "WinError 206" in f"{error} {getattr(error, 'output', '')}":
             raise VesselSegError(
-                _(
-                    "PyTorch's file paths are too long for Windows here; enable long paths, or move Slicer to C:\\Slicer."
-                )
+                _("PyTorch's paths are too long for Windows here; enable long paths, or move Slicer to C:\\Slicer.")
             ) from error
         raise VesselSegError(
             _("PyTorch could not be installed; check the network and the free disk space, then try again.")

@@ -169,7 +169,7 @@ class Logic:
         return Task(
             "batch",
             options,
-            lambda answer, _: BatchResult(**answer | {"records": [Record(**record) for record in answer["records"]]}),
+            lambda answer, _: BatchResult([Record(**record) for record in answer.pop("records")], **answer),
             onEvent=lambda event: onRecord(Record(**event["record"])),
             onStopped=tidyUp,
             onProgress=onProgress,

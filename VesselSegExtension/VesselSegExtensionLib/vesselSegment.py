@@ -163,7 +163,7 @@ class VesselSegment:
         found = np.flatnonzero(
             numpy_support.vtk_to_numpy(labelmap.GetPointData().GetScalars()) == self.segment.GetLabelValue()
         )
-        corner = np.add(labelmap.GetExtent()[::2], _offset(labelmap, self.probabilityNode))[::-1]
+        corner = (np.array(labelmap.GetExtent()[::2]) + _offset(labelmap, self.probabilityNode))[::-1]
         indices = np.unravel_index(found, labelmap.GetDimensions()[::-1]) + corner[:, None]
         try:
             return np.ravel_multi_index(tuple(indices), slicer.util.arrayFromVolume(self.probabilityNode).shape)

@@ -11,7 +11,7 @@ from ..errors import VesselSegError
 from ..files import replacing
 from ..reading import read_scan
 from ..scan import Scan
-from .records import MASK, REVIEW, Record, file_hash
+from .records import MASK, RECORD, REVIEW, Record, file_hash, load_record
 
 if TYPE_CHECKING:
     from ..pipeline import Segmentation
@@ -33,6 +33,11 @@ class Job:
     def _mask_path(self) -> Path:
         return self.output / self.record.case / MASK
 
+    def _stored_record(self) -> Record:
+        """Read afresh: a cluster runs a job again when the worker that did it dies."""
+        path = self._mask_path.with_name(RECORD)
+        return load_record(path) if path.exists() else self.record
+
     def _fingerprint(self) -> str:
         files = sorted(self.source.iterdir()) if self.source.is_dir() else [self.source]
         if self.source.suffix.lower() in (".mhd", ".nhdr"):
@@ -42,7 +47,7 @@ class Job:
 
     def settled(self) -> Record | None:
         """Return the record if there is nothing to do: the mask is up to date, or it is the user's."""
-        record, present = self.record, file_hash(self._mask_path)
+        record, present = self._stored_record(), file_hash(self._mask_path)
         is_current = record.status == "done" and record.fingerprint == self._fingerprint()
         if present and present not in record.mask_hashes:
             if not is_current:
@@ -92,7 +97,7 @@ class Job:
             str(error) if isinstance(error, VesselSegError | OSError) else f"Unexpected {error!r}; please report it."
         )
         record = Record(
-            self.record.case, self.record.source, "failed", error=reason, mask_hashes=self.record.mask_hashes
+            self.record.case, self.record.source, "failed", error=reason, mask_hashes=self._stored_record().mask_hashes
         )
         record.save(self.output)
         return record

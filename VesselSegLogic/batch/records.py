@@ -65,16 +65,17 @@ def file_hash(path: Path) -> str:
 
 
 def load_records(output: Path) -> list[Record]:
-    records = []
-    for path in sorted(output.glob(f"*/{RECORD}")):
-        try:
-            content = json.loads(path.read_bytes())
-            if content.pop("format_version") > FORMAT_VERSION:
-                raise VesselSegError(f"{output} was written by a newer VesselSeg; update VesselSeg to use it.")
-            records.append(replace(Record(**content), case=path.parent.name))
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise VesselSegError(f"{path} is damaged; delete it, or choose another output folder.") from error
-    return records
+    return [load_record(path) for path in sorted(output.glob(f"*/{RECORD}"))]
+
+
+def load_record(path: Path) -> Record:
+    try:
+        content = json.loads(path.read_bytes())
+        if content.pop("format_version") > FORMAT_VERSION:
+            raise VesselSegError(f"{path} was written by a newer VesselSeg; update VesselSeg to use it.")
+        return replace(Record(**content), case=path.parent.name)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise VesselSegError(f"{path} is damaged; delete it, or choose another output folder.") from error
 
 
 def record_verdict(output: Path, case: str, verdict: str) -> None:

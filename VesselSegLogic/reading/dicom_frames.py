@@ -52,7 +52,10 @@ def frames_in(path: Path) -> list[Frame]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pydicom's warnings quote the header's values
         try:
-            return list(_frames(path, pydicom.dcmread(path, defer_size=4096, force=True)))
+            data = pydicom.dcmread(path, defer_size=4096, force=True)
+            if "Rows" not in data:  # pydicom returns nothing at all when compressed pixels are cut short
+                data = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            return list(_frames(path, data))
         except Exception:  # a stray file fails in the parser in any number of ways; a lost slice shows as a gap
             return []
 

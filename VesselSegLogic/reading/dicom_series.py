@@ -29,7 +29,8 @@ class Series:
     def __str__(self) -> str:
         first = self.frames[0]
         contrast = " with contrast" if first.with_contrast else ""
-        return f"{self.name} ({first.modality}{contrast}, {len(self.frames)} slices of {first.shape[1]} x {first.shape[0]})"
+        rows, columns = first.shape
+        return f"{self.name} ({first.modality}{contrast}, {len(self.frames)} slices of {columns} x {rows})"
 
 
 def choose_series(frames: list[Frame], wanted: str | None) -> Series:

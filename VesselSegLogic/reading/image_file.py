@@ -29,9 +29,7 @@ PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 
 
 def read_image_file(path: Path) -> Scan:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO(next(name for ending, name in READERS.items() if path.name.lower().endswith(ending)))
+    reader = _reader_for(path)
     try:
         with memory_errors_explained(), _skewed_nifti_allowed():
             reader.ReadImageInformation()
@@ -44,6 +42,23 @@ def read_image_file(path: Path) -> Scan:
             f"{path} is damaged, cut short or not the format that its name says; copy or export it again."
         ) from error
     return _squared(Scan(values, affine), path)
+
+
+def verify_whole(path: Path) -> None:
+    """Raise `RuntimeError` or `EOFError` if the file ends before its last voxel."""
+    reader = _reader_for(path)
+    reader.ReadImageInformation()
+    if reader.GetImageIO() == "NiftiImageIO":
+        _check_nifti_is_whole(reader, path)
+    else:
+        reader.Execute()
+
+
+def _reader_for(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(next(name for ending, name in READERS.items() if path.name.lower().endswith(ending)))
+    return reader
 
 
 @contextlib.contextmanager

@@ -98,7 +98,7 @@ class SliceStack:
             sideways = np.linalg.norm(self._shifts @ [self.down, self.across], axis=1).max()
             tilt = np.degrees(np.arctan2(sideways, self._heights[-1]))
             warnings.append(
-                f"The slices are sheared by {tilt:.1f} degrees, as from a tilted gantry; they were put on a square grid."
+                f"The slices are sheared by {tilt:.1f} degrees, as by a tilted gantry; they were put on a square grid."
             )
         return tuple(warnings)
 

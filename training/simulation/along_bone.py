@@ -6,7 +6,8 @@ from scipy.spatial import KDTree
 
 from .fields import blur, chance, direction, log_uniform
 from .scene import Block
-from .vessels import Kind, Vessel, evenly_spaced, sinus, tube, with_branches, with_disease
+from .veins import with_wings
+from .vessels import Vessel, artery_or_vein, evenly_spaced, sinus, tube, with_branches, with_disease
 
 STRIDE_MM = 2.0
 STRIDES = 22  # each way from the start
@@ -25,13 +26,16 @@ def vessels_along_bone(rng: Generator, hu: np.ndarray, block: Block) -> list[Ves
     on_bone, near_bone = KDTree(touching), KDTree(close)
     vessels = []
     if chance(rng, 0.45):
-        vessels += sinus(rng, _walk(rng, on_bone, 0.12), rng.uniform(1.5, 5))
+        if chance(rng, 0.5):
+            vessels += sinus(rng, _walk(rng, on_bone, 0.12), rng.uniform(1.5, 5))
+        else:
+            vessels += with_wings(rng, _walk(rng, near_bone, 0.08), rng.uniform(1.3, 3.5))
     if chance(rng, 0.3):
         path = _walk(rng, near_bone, 0.35)
         artery = with_branches(rng, tube(rng, path, rng.uniform(1.2, 2.7)), 1, spacing_mm=50)
         vessels += with_disease(rng, artery, path[len(path) // 2], aneurysm_share=0.3)
     for _ in range(rng.poisson(1.5)):
-        vein = tube(rng, _walk(rng, near_bone, 0.3), log_uniform(rng, 0.3, 1.4), Kind(rng.integers(2)))
+        vein = tube(rng, _walk(rng, near_bone, 0.3), log_uniform(rng, 0.3, 1.4), artery_or_vein(rng))
         vessels += with_branches(rng, vein, 1, spacing_mm=50)
     return vessels
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from .brava import Tree, traced_vessels
 from .fields import chance, direction, log_uniform
 from .scene import Block
-from .vessels import Kind, Vessel, carotid_siphon, grown_tree, sinus, through, winding_path, with_disease
+from .vessels import Vessel, artery_or_vein, carotid_siphon, grown_tree, sinus, through, winding_path, with_disease
 
 
 def random_vessels(
@@ -21,7 +21,7 @@ def random_vessels(
     if chance(rng, 0.55):
         vessels += grown_tree(rng, block.somewhere(rng, 0.3), log_uniform(rng, 0.6, 2.2))
     if chance(rng, 0.07):  # the neck's large vessels
-        vessels += grown_tree(rng, block.somewhere(rng), rng.uniform(2.5, 5), Kind(rng.integers(2)))
+        vessels += grown_tree(rng, block.somewhere(rng), rng.uniform(2.5, 5), artery_or_vein(rng))
     if trees and chance(rng, 0.55):
         vessels += traced_vessels(rng, trees, focus, 0.55 * block.extent.max())
     vessels = with_disease(rng, vessels, focus, aneurysm_share=0.35)
@@ -30,7 +30,7 @@ def random_vessels(
         path = through(winding_path(rng, direction(rng), 90, 3 * radius), block.somewhere(rng))
         vessels += sinus(rng, path, radius)
     for _ in range(rng.poisson(thin_trees)):
-        vessels += grown_tree(rng, block.somewhere(rng), log_uniform(rng, 0.2, 0.75), Kind(rng.integers(2)))
+        vessels += grown_tree(rng, block.somewhere(rng), log_uniform(rng, 0.2, 0.75), artery_or_vein(rng))
     return vessels
 
 

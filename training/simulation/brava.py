@@ -46,7 +46,7 @@ def tree_from_swc(table: np.ndarray) -> Tree:
 
 def traced_vessels(rng: Generator, trees: Sequence[Tree], point: np.ndarray, reach_mm: float) -> list[Vessel]:
     """Turn and scale one tree, put one of its arteries on `point`, and return what lies within reach."""
-    tree = trees[rng.integers(len(trees))]
+    tree = trees[int(rng.integers(len(trees)))]
     radii = tree.spheres[:, 3].astype(float)
     odds = radii ** (3 if chance(rng, 0.5) else 0)  # half the time, near the circle of Willis
     anchor = tree.spheres[rng.choice(len(radii), p=odds / odds.sum()), :3]

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial.transform import Rotation
 
 from .fields import blur, chance, log_uniform, mix, plane, ramp, smooth_noise, wavy_surface
 from .real_ct import Tissue
@@ -37,6 +38,19 @@ def synthetic_tissue(rng: Generator, block: Block) -> Tissue:
     if chance(rng, 0.2):  # mastoid cells
         hu = mix(hu, AIR, marrow * ramp(np.abs(wavy_surface(rng, shape, 3)) - 0.7))
     return Tissue(hu, marrow)
+
+
+def with_bony_process(rng: Generator, tissue: Tissue, block: Block) -> Tissue:
+    """Add a knob or rod like the jaw's condyle: even marrow in a shell, and so very like an artery in its canal."""
+    radii = np.array([rng.uniform(2, 4.5), rng.uniform(3, 7), rng.uniform(7, 22)])
+    z, y, x = _offsets_mm(block, block.somewhere(rng, 0.25))
+    axes = (Rotation.from_quat(rng.standard_normal(4)).as_matrix() / radii[:, None]).tolist()
+    depth = (1 - np.sqrt(sum((a * z + b * y + c * x) ** 2 for a, b, c in axes))) * float(radii[0]) * 2
+    depth += 0.8 * smooth_noise(rng, block.shape, 6)
+    inside = ramp(depth - rng.uniform(1, 3))
+    hu = mix(tissue.hu, np.maximum(tissue.hu, rng.uniform(700, 1500)), ramp(depth))
+    hu = mix(hu, rng.uniform(250, 620) + 45 * smooth_noise(rng, block.shape, 2), inside)
+    return Tissue(hu, np.maximum(tissue.marrow, inside))
 
 
 def edge_of_head(rng: Generator, tissue: Tissue) -> Tissue:

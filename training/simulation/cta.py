@@ -13,6 +13,7 @@ from .fields import along_axes, blur, chance, log_uniform, mix, plane, ramp, smo
 from .real_ct import Tissue
 from .render import LARGE_RADIUS_MM, Lumen, render
 from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view, randomly_turned, scanner_noise
+from .veins import deep_veins
 from .vessels import Kind, with_uneven_flow
 
 PLAIN_SHARE = 0.12  # of patches, without contrast
@@ -30,8 +31,9 @@ class CtaSimulator:
         tissue = self._tissue(rng, block)
         if beside_holder := chance(rng, HOLDER_SHARE):
             tissue = ct_tissue.edge_of_head(rng, tissue)
-        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.4, thin_trees=3.5)
-        vessels = with_uneven_flow(rng, vessels + vessels_along_bone(rng, tissue.hu, block), rng.uniform(0.1, 0.45))
+        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.4, thin_trees=2.5)
+        vessels += vessels_along_bone(rng, tissue.hu, block) + deep_veins(rng, block)
+        vessels = with_uneven_flow(rng, vessels, rng.uniform(0.1, 0.4))
         lumen = render(rng, no_thinner_than(vessels, self.emphasis.smallest_radius_mm), block.shape, block.spacing)
         hu, marrow = _with_canals(rng, tissue, lumen)
         if beside_holder or chance(rng, 0.3):
@@ -47,23 +49,27 @@ class CtaSimulator:
         fraction = lumen.fraction() * room
         response = block.scanner_response(rng)
         plain = along_axes(hu + fraction * (rng.uniform(35, 60) - np.minimum(hu, 50)), response)
-        plain += rng.uniform(0, 0.06) * blur(np.maximum(hu - 200, 0), 4)  # beam hardening brightens tissue by bone
+        # Beam hardening, scatter and the dura brighten the tissue beside bone, unevenly.
+        glow = blur(np.maximum(hu - 200, 0), log_uniform(rng, 1.2, 4)) * np.exp(0.3 * smooth_noise(rng, block.shape, 4))
+        plain += rng.uniform(0, 0.14) * glow
         contrast = fraction * lumen.flow * (1 + rng.uniform(0, 0.08) * smooth_noise(rng, block.shape, 4))
         is_vein = lumen.kind == Kind.VEIN
         beside_bone = np.minimum(4 * blur(hu > 400, 2), 1) * (lumen.distance < 1.5)
-        look_alike = blur((plain > 110) & (plain < 650), 0.8) ** 2  # marrow, thin plates, calcium and the holder
+        look_alike = blur((plain > 110) & (plain < 700), 0.6)  # marrow, the rim of bone, calcium and the holder
         arteries, veins = (along_axes(contrast * chosen, response) for chosen in (~is_vein, is_vein))
         # Bone may leave only a sliver of a vessel, which is then fainter than its calibre says.
         peak = np.minimum(lumen.peak(block.blur_mm) * lumen.flow, 2.5 * (arteries + veins).clip(min=0))
         bone_weight = self.emphasis.bone_weight * (beside_bone + 3 * look_alike)
+        label = np.maximum(lumen.label(LABEL_BLUR * block.blur_mm), ramp(-2 * lumen.distance / lumen.voxel_mm))
+        label *= np.minimum(ramp(2 * room - 1), ramp((330 - plain) / 150))
+        label *= (blur(label, 1) > 0.33) | (blur(room, 1) > 0.8)  # a sliver on bone cannot be told from its rim
         return {
             "plain": plain + streaks,
             "arteries": arteries,
             "veins": veins,
             "tissue_gain": blur(ct_tissue.tissue_enhancement(rng, hu) * (1 - fraction), 0.7),
             "peak": np.where(is_vein, -peak, peak),
-            "label": lumen.label(LABEL_BLUR * block.blur_mm)
-            * np.minimum(ramp(2 * room - 1), ramp((350 - plain) / 150)),
+            "label": label,
             "weight": lumen.emphasis(self.emphasis.thin_weight) + bone_weight,
         }
 
@@ -76,7 +82,7 @@ class CtaSimulator:
             label = np.zeros_like(label)
         else:
             arterial = rng.uniform(170, 480) if chance(rng, 0.85) else rng.uniform(110, 700)
-            venous = max(arterial * rng.uniform(0.25, 1.15), 90)
+            venous = max(arterial * rng.uniform(0.3, 1.2), 100)
             image += arterial * view["arteries"] + venous * view["veins"] + rng.uniform(0.3, 1) * view["tissue_gain"]
             gain = np.maximum(arterial * view["peak"], -venous * view["peak"])  # the sign marks veins
             weight = weight * ((gain > max(FAINTEST_HU, 1.5 * noise)) | (label < 0.02))
@@ -92,6 +98,8 @@ class CtaSimulator:
             tissue = heads[rng.integers(len(heads))].tissue(rng, block, self.emphasis.skull_base_share)
         else:
             tissue = ct_tissue.synthetic_tissue(rng, block)
+        if chance(rng, 0.15):
+            tissue = ct_tissue.with_bony_process(rng, tissue, block)
         hu, marrow = ct_tissue.with_trabeculae(rng, tissue, block) if chance(rng, 0.85) else tissue
         if chance(rng, 0.3):
             hu = ct_tissue.with_calcifications(rng, hu, block)
@@ -106,14 +114,14 @@ def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:
     cutting_kinds = np.array([True, chance(rng, 0.4), chance(rng, 0.6)])  # in the order of `Kind`
     cuts = cutting_kinds.take(lumen.kind.astype(np.intp)) * (lumen.radius > LARGE_RADIUS_MM) * in_head
     is_artery = lumen.kind == Kind.ARTERY
-    gap = np.clip(rng.uniform(-0.2, 1.0) + 0.4 * smooth_noise(rng, shape, 5), 0, 1.6) * (0.3 + 0.7 * is_artery)
+    gap = np.clip(rng.uniform(0, 1.1) + 0.4 * smooth_noise(rng, shape, 5), 0, 1.6) * (0.3 + 0.7 * is_artery)
     beyond_gap = (lumen.distance - gap.astype(np.float32)) / lumen.voxel_mm
 
     # The canal's wall is cortex: where it meets marrow or air, and in some scenes for stretches in the open,
     # which stand for the clinoids and the vertebral foramina.
     walled = np.maximum(marrow, hu < -400)
     if chance(rng, 0.25):
-        walled = np.maximum(walled, is_artery * ramp(4 * (smooth_noise(rng, shape, 7) - rng.uniform(-0.3, 1))))
+        walled = np.maximum(walled, is_artery * ramp(4 * (smooth_noise(rng, shape, 7) - rng.uniform(0.2, 1.2))))
     wall = ramp(rng.uniform(0.4, 1.4) / lumen.voxel_mm - beyond_gap) * walled * cuts
     hu = mix(hu, np.maximum(hu, rng.uniform(550, 1500)), wall)
     canal = ramp(-beyond_gap) * cuts

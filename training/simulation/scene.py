@@ -78,7 +78,7 @@ def random_view(rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Scene:
     sizes = next(iter(scene.values())).shape
     starts = rng.integers(0, np.subtract(sizes, shape) + 1)
     box = tuple(slice(start, start + size) for start, size in zip(starts, shape, strict=True))
-    flips = tuple(np.flatnonzero(rng.random(3) < 0.5))
+    flips = tuple(np.flatnonzero(rng.random(3) < 0.5).tolist())
     order = (0, 2, 1) if shape[1] == shape[2] and chance(rng, 0.5) else (0, 1, 2)
     return {name: np.flip(volume[box], flips).transpose(order).astype(np.float32) for name, volume in scene.items()}
 

@@ -22,6 +22,10 @@ class Kind(enum.IntEnum):
     SAC = 2
 
 
+def artery_or_vein(rng: Generator) -> Kind:
+    return Kind(int(rng.integers(2)))
+
+
 @dataclass(frozen=True)
 class Vessel:
     """Spheres along a centreline. `flow` is each one's brightness, where a healthy trunk has 1."""
