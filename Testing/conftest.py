@@ -7,6 +7,7 @@ from VesselSegLogic.samples import sample_paths
 
 from . import slicer_host
 from .helpers import CHECKOUT, cropped
+from .scenes import wait_until
 
 # Off centre, with a carotid, its branches and the aneurysm, so that no flip or shift goes unnoticed.
 PHANTOM_BOX = np.s_[0:64, 16:84, 2:78]
@@ -76,3 +77,26 @@ def slicer():
     slicer.mrmlScene.Clear(0)
     slicer.app.processEvents()
     assert not slot_errors
+
+
+@pytest.fixture
+def widget(slicer):
+    widget = slicer.util.getModuleWidget("VesselSegExtension")
+    widget.enter()
+    yield widget
+    widget.exit()
+
+
+@pytest.fixture
+def ui(widget):
+    return widget.ui
+
+
+@pytest.fixture
+def press_segment(slicer, widget):
+    def press():
+        widget.ui.segmentButton.click()
+        wait_until(slicer, lambda: not widget.panel.task)
+        return widget.panel.result
+
+    return press

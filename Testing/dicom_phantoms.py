@@ -27,6 +27,7 @@ def slices_of(scan, heights=None, tilt_degrees=0.0, modality="MR", number=1):
         data.update(IDENTITY)
         data.SOPClassUID = uid.MRImageStorage if modality == "MR" else uid.CTImageStorage
         data.Modality, data.SeriesInstanceUID, data.SeriesNumber = modality, series, number
+        data.StudyInstanceUID, data.FrameOfReferenceUID = f"{series[:40]}.1", f"{series[:40]}.2"
         data.SeriesDescription = "Sentinel description"
         data.InstanceNumber, data.ImageType = index + 1, ["ORIGINAL", "PRIMARY", "M"]
         data.ImagePositionPatient = np.round(position, 4).tolist()

@@ -148,3 +148,29 @@ def test_a_dask_cluster_gives_the_same_outputs_though_a_worker_is_killed(cohort,
         np.testing.assert_array_equal(
             *(read_scan(at / case / "vessels.nii.gz").values for at in (output, tmp_path / "local"))
         )
+
+
+def test_measuring_follows_an_edited_mask_without_segmenting_again(cohort, tof, tof_result):
+    folder, output = cohort
+    run_batch(folder, output)
+    before = mask_times(output)
+    run_batch(folder, output, measure=True)
+    whole = float(summary(output)["a"]["length_mm"])
+    write_image(
+        with_values(tof, tof_result.mask * (np.arange(64) < 30)[:, None, None]), output / "a" / "vessels-edited.nii.gz"
+    )
+    assert run_batch(folder, output, measure=True).up_to_date == 1
+    assert 0 < float(summary(output)["a"]["length_mm"]) < 0.6 * whole
+    assert mask_times(output) == before
+    assert (output / "a" / "branches.csv").exists()
+
+
+def test_the_report_is_self_contained_keeps_names_as_text_and_names_mixtures(cohort):
+    folder, output = cohort
+    (folder / "<img src=x onerror=alert(1)>.nii").touch()
+    run_batch(folder, output)
+    page = (output / "report.html").read_text(encoding="utf-8")
+    assert page.count("<img") == page.count('src="data:image/png;base64,') == 2
+    assert "&lt;img src=x" in page
+    assert "mixes modality: cta; tof" in page
+    assert "mixes voxel size" not in page

@@ -210,7 +210,7 @@ def test_no_identity_reaches_any_output(tmp_path, slices, vesselseg):
     printed = vesselseg("segment", folder, "--output", output / "mask.nrrd", "--save-scan", output / "scan.nii")[1]
     printed += vesselseg("batch", folder.parent, "--output", output)[1]
     written = [path.read_bytes() for path in output.rglob("*") if path.is_file()]
-    assert len(written) == 5
+    assert len(written) == 8
     for content in (printed.encode(), *written):
         assert b"sentinel" not in content.lower()
         assert b"19870613" not in content

@@ -3,36 +3,13 @@
 import subprocess
 
 import numpy as np
-import pytest
 
 from VesselSegLogic import read_scan
 from VesselSegLogic.writing import write_image
 
+from .helpers import cropped
 from .scenes import add_volume, mask_of, paint, wait_until
 from .test_batch import summary
-
-
-@pytest.fixture
-def widget(slicer):
-    widget = slicer.util.getModuleWidget("VesselSegExtension")
-    widget.enter()
-    yield widget
-    widget.exit()
-
-
-@pytest.fixture
-def ui(widget):
-    return widget.ui
-
-
-@pytest.fixture
-def press_segment(slicer, widget):
-    def press():
-        widget.ui.segmentButton.click()
-        wait_until(slicer, lambda: not widget.panel.task)
-        return widget.panel.result
-
-    return press
 
 
 def test_disabled_controls_say_what_is_missing(slicer, ui):
@@ -73,8 +50,6 @@ def test_an_error_is_a_sentence_with_the_log_behind_a_button(slicer, ui, tof, pr
 
 
 def test_the_modality_can_be_overridden_and_warnings_show(slicer, ui, tof, press_segment):
-    from .helpers import cropped
-
     add_volume(slicer, cropped(tof, np.s_[36:48, :, :]))
     ui.modalityBox.currentIndex = 1
     press_segment()
@@ -169,7 +144,7 @@ def test_a_batch_is_run_reviewed_and_corrected(slicer, widget, ui, tof, cta, tof
 
 
 def test_torch_is_asked_for_once_and_a_half_installed_one_is_replaced(slicer, ui, tof, press_segment, monkeypatch):
-    installed, answers, calls = set(), [True, True, False], []
+    installed, answers, calls = {"skimage"}, [True, True, False], []
 
     def install(requirements, **_):
         calls.append(requirements[0])

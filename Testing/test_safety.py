@@ -80,6 +80,13 @@ def test_a_model_file_cannot_run_code(tmp_path, tof):
     assert not (tmp_path / "ran").exists()
 
 
+def test_torchs_older_formats_are_refused_before_they_reach_its_loader(tmp_path, tof):
+    content = torch.load(bundled_path("tof"), weights_only=True)
+    torch.save(content, tmp_path / "model.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(VesselSegError, match="not a VesselSeg model"):
+        segment(tof, weights=tmp_path / "model.pt")
+
+
 def test_a_model_of_the_other_modality_or_a_newer_format_is_refused(tmp_path, tof):
     with pytest.raises(VesselSegError, match="model is for CTA"):
         segment(tof, weights=bundled_path("cta"))
@@ -142,6 +149,7 @@ def test_running_out_of_memory_gets_a_sentence():
     code = """
 import resource, numpy, VesselSegLogic
 segment, values = VesselSegLogic.segment, numpy.random.default_rng(0).integers(1, 99, (200, 200, 200), "int16")
+segment(VesselSegLogic.Scan(values[:40, :40, :40], numpy.eye(4)), modality="tof", threads=1)  # loads the libraries
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 100 * 2**20,) * 2)
 try:

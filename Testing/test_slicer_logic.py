@@ -249,7 +249,7 @@ def test_the_docs_console_examples_run_without_torch_in_slicer_and_leave_no_file
     (tmp_path / "temp").mkdir()
     script = "\n".join([f"import os, sys; os.chdir({str(tmp_path)!r})", *examples, ending])
     run = run_in_host(tmp_path, script, TMPDIR=str(tmp_path / "temp"))
-    assert (len(examples), run.returncode) == (4, 7), run.stderr
+    assert (len(examples), run.returncode) == (5, 7), run.stderr
     assert (tmp_path / "results" / "first" / "review.json").exists()
     assert not list((tmp_path / "temp").iterdir())
 

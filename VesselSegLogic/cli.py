@@ -5,12 +5,14 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from . import __version__
 from .commands import add_compute_options, libraries_silenced, run_command
 from .errors import VesselSegError
+from .mask_commands import add_mask_commands
 
 
 def show_progress(stage: str, share: float) -> None:
@@ -27,14 +29,23 @@ def segmentation_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def segment_command(arguments: argparse.Namespace) -> None:
     started = time.perf_counter()
     from .reading import read_scan
-    from .writing import check_output, write_image
+    from .writing import ENDINGS, check_output, write_image
 
     inputs = [path for path in (arguments.input, arguments.weights) if path]
     check_output(arguments.output, *inputs)
-    if arguments.save_scan:
-        check_output(arguments.save_scan, *inputs, arguments.output)
+    inputs.append(arguments.output)
+    for path, endings in (
+        (arguments.save_scan, ENDINGS),
+        (arguments.save_probability, ENDINGS),
+        (arguments.picture, (".png",)),
+    ):
+        if path:
+            check_output(path, *inputs, endings=endings)
+            inputs.append(path)
     with libraries_silenced(), ThreadPoolExecutor(1) as pool:  # the file is read while torch is imported
         reading = pool.submit(read_scan, arguments.input, series=arguments.series)
+        from .cleanup import CERTAIN
+        from .picture import write_picture
         from .pipeline import segment
 
         scan = reading.result()
@@ -45,6 +56,10 @@ def segment_command(arguments: argparse.Namespace) -> None:
     result.save(arguments.output)
     if arguments.save_scan:
         write_image(scan, arguments.save_scan)
+    if arguments.save_probability:
+        write_image(replace(scan, values=result.probability.astype("float32") / CERTAIN), arguments.save_probability)
+    if arguments.picture:
+        write_picture(scan, result.mask, arguments.picture)
     for warning in result.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     print(f"Modality: {result.modality}")
@@ -54,12 +69,14 @@ def segment_command(arguments: argparse.Namespace) -> None:
 
 def batch_command(arguments: argparse.Namespace) -> None:
     from .batch.records import SUMMARY
+    from .batch.report import REPORT
     from .batch.runner import run_batch
 
     result = run_batch(
         arguments.input,
         arguments.output,
         include=arguments.include,
+        measure=arguments.measure,
         scheduler=arguments.scheduler,
         progress=show_progress,
         **segmentation_options(arguments),
@@ -72,7 +89,7 @@ def batch_command(arguments: argparse.Namespace) -> None:
     for record in result.failed:
         print(f"Failed: {record.case}: {record.error}", file=sys.stderr)
     done = len(result.records) - result.up_to_date - len(result.failed)
-    print(f"{done} segmented, {result.up_to_date} already there; see {arguments.output / SUMMARY}.")
+    print(f"{done} segmented, {result.up_to_date} already there; see {SUMMARY} and {REPORT} in {arguments.output}.")
     if result.failed:
         raise VesselSegError(f"{len(result.failed)} of {len(result.records)} cases failed; the reasons are above.")
 
@@ -99,18 +116,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = commands.add_parser("segment", help="write the vessel mask of one scan")
     command.set_defaults(run=segment_command)
     command.add_argument("input", type=Path, metavar="INPUT", help="NIfTI, NRRD, MetaImage or a DICOM folder")
-    command.add_argument("--output", required=True, type=Path, metavar="MASK", help=".nii.gz, .nii, .nrrd or .mha")
+    command.add_argument(
+        "--output", required=True, type=Path, metavar="MASK", help=".nii.gz, .nii, .nrrd, .seg.nrrd or .mha"
+    )
     command.add_argument("--series", help="which series to take from a DICOM folder that has several")
     command.add_argument("--save-scan", type=Path, metavar="FILE", help="also write the scan, on the mask's grid")
+    command.add_argument("--save-probability", type=Path, metavar="FILE", help="also write the probability, 0 to 1")
+    command.add_argument("--picture", type=Path, metavar="PNG", help="also write three MIPs with the mask over them")
     add_segmentation_options(command)
 
     command = commands.add_parser("batch", help="segment every scan in a folder; a rerun does only what is left")
     command.set_defaults(run=batch_command)
     command.add_argument("input", type=Path, metavar="INPUT_DIR", help="each file or DICOM folder in it is a case")
-    command.add_argument("--output", required=True, type=Path, metavar="DIR", help="gets the masks and summary.csv")
+    command.add_argument("--output", required=True, type=Path, metavar="DIR", help="gets the masks, table and report")
     command.add_argument("--include", action="append", default=[], metavar="GLOB", help="take only these; may repeat")
+    command.add_argument("--measure", action="store_true", help="also measure each mask, as the command measure does")
     command.add_argument("--scheduler", metavar="ADDRESS", help="spread the cases over this Dask cluster")
     add_segmentation_options(command)
+
+    add_mask_commands(commands)
 
     command = commands.add_parser("demo", help="segment the shipped simulated scans and score them")
     command.set_defaults(run=demo_command)

@@ -1,6 +1,7 @@
 """Writing files so that they appear whole or not at all."""
 
 import contextlib
+import hashlib
 import json
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+SURFACE_ENDINGS = (".stl", ".ply", ".obj", ".vtp")
 DRAFT_PREFIX = ".vesselseg-draft-"
 
 
@@ -18,6 +20,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft = Path(folder, path.name)
         yield draft
         draft.replace(path)
+
+
+def file_hash(path: Path) -> str:
+    """Return the SHA-256 of a file, or "" if there is none."""
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
 
 
 def write_json(path: Path, content: Any) -> None:

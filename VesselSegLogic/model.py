@@ -1,6 +1,7 @@
 """The model file: a network's tensors, and plain metadata on how to use them."""
 
 import functools
+import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 
 from .cleanup import MaskRule
 from .errors import VesselSegError
-from .files import replacing
+from .files import file_hash, replacing
 from .modality import MODALITIES
 from .networks import Network, build_network
 from .normalisation import NORMALISATIONS
@@ -54,6 +55,7 @@ class Model:
     network: Network
     settings: ModelSettings
     provenance: dict[str, Any]
+    hash: str = ""  # the start of its file's SHA-256
 
 
 def save_model(model: Model, path: Path) -> None:
@@ -79,16 +81,24 @@ def load_model(path: Path) -> Model:
     return _load(path.resolve(), path.stat().st_mtime_ns)
 
 
+def load_plain(path: Path) -> Any:
+    """Read tensors and plain data. Before torch 2.6, its tar and TorchScript formats got past `weights_only`."""
+    with path.open("rb") as file:
+        if file.read(4) != b"PK\x03\x04" or any("constants.pkl" in name for name in zipfile.ZipFile(file).namelist()):
+            raise ValueError("not a plain torch archive")
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
 @functools.lru_cache(maxsize=4)
 def _load(path: Path, _modified: int) -> Model:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = load_plain(path)
         if content["format_version"] > FORMAT_VERSION:
             raise VesselSegError(f"{path} was made by a newer VesselSeg; update VesselSeg to use it.")
         settings = ModelSettings(**content["settings"])
         network = build_network(settings.architecture)
         network.load_state_dict(content["tensors"])
-        return Model(network.eval(), settings, content["provenance"])
+        return Model(network.eval(), settings, content["provenance"], file_hash(path)[:12])
     except VesselSegError:
         raise
     except Exception as error:  # a foreign file fails in the unpickler in any number of ways

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from . import advice
+from . import __version__, advice
 from .cleanup import DEFAULT_SENSITIVITY, MaskRule, check_sensitivity
 from .devices import choose_device, cpu_threads, describe
 from .errors import Cancelled, VesselSegError, memory_errors_explained
 from .grid import WHOLE, Box
 from .inference import vessel_probability
+from .masks import Provenance
 from .modality import MODALITIES, Modality, decide_modality
 from .model import Model, load_model
 from .scan import Scan, checked
@@ -30,6 +31,7 @@ class Segmentation:
         affine: the scan's, from (i, j, k) to LPS millimetres.
         modality: which model ran, and why.
         rule: how the mask was made from the probability.
+        provenance: the version, model and sensitivity.
         device: where the network ran.
         warnings: all that the user should know, those from reading the scan included.
     """
@@ -39,6 +41,7 @@ class Segmentation:
     affine: np.ndarray
     modality: Modality
     rule: MaskRule
+    provenance: Provenance
     device: str
     warnings: tuple[str, ...]
 
@@ -47,10 +50,10 @@ class Segmentation:
         return Scan(self.mask, self.affine).nonzero_ml
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the mask as NIfTI, NRRD or MetaImage, by the path's ending."""
-        from .writing import write_image  # SimpleITK is needed only for files
+        """Write the mask as NIfTI, NRRD, `.seg.nrrd` or MetaImage, by the path's ending."""
+        from .writing import write_mask  # SimpleITK is needed only for files
 
-        write_image(Scan(self.mask, self.affine), Path(path))
+        write_mask(Scan(self.mask, self.affine), self.provenance, Path(path))
 
 
 @memory_errors_explained()
@@ -128,7 +131,8 @@ def segment(
         if not mask.any():
             warnings.append("No vessels were found; check that this is a TOF angiogram.")
     report("Done", 1.0)
-    return Segmentation(mask, probability, scan.affine, decided, rule, where.type, tuple(warnings))
+    provenance = Provenance(__version__, model.hash, f"{sensitivity:g}", edited="no")
+    return Segmentation(mask, probability, scan.affine, decided, rule, provenance, where.type, tuple(warnings))
 
 
 def _model_for(modality: Modality, weights: str | os.PathLike[str] | None) -> Model:

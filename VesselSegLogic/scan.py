@@ -42,6 +42,9 @@ class Scan:
     def voxel_mm3(self) -> float:
         return float(abs(np.linalg.det(self.affine[:3, :3])))
 
+    def has_grid_of(self, other: "Scan") -> bool:
+        return self.values.shape == other.values.shape and np.allclose(self.affine, other.affine, atol=0.002)
+
     @property
     def nonzero_ml(self) -> float:
         return float(np.count_nonzero(self.values) * self.voxel_mm3 / 1000)

@@ -52,7 +52,12 @@ def _segment(
         options["region"] = tuple(slice(*span) for span in region)
     result = segment(scan, progress=lambda stage, share: emit(stage=stage, share=share), **options)
     put_arrays(folder, mask=result.mask, probability=result.probability)
-    return {"modality": str(result.modality), "rule": asdict(result.rule), "warnings": result.warnings}
+    return {
+        "modality": str(result.modality),
+        "rule": asdict(result.rule),
+        "provenance": asdict(result.provenance),
+        "warnings": result.warnings,
+    }
 
 
 def _batch(_folder: Path, emit: Emit, **options: Any) -> Message:
@@ -68,15 +73,33 @@ def _batch(_folder: Path, emit: Emit, **options: Any) -> Message:
 
 def _read_case(folder: Path, _emit: Emit, source: str, mask: str) -> Message:
     from .reading import read_scan
+    from .reading.mask_file import read_mask
 
-    scan, vessels = read_scan(source, subfolders=False), read_scan(mask)
-    if vessels.values.shape != scan.values.shape or not np.allclose(vessels.affine, scan.affine, atol=0.01):
+    scan, (vessels, provenance) = read_scan(source, subfolders=False), read_mask(Path(mask))
+    if not vessels.has_grid_of(scan):
         raise VesselSegError(f"{mask} is not on the grid of its scan; delete it and run the batch again.")
-    put_arrays(folder, values=scan.values, affine=scan.affine, mask=(vessels.values > 0.5).view(np.uint8))
-    return {}
+    put_arrays(folder, values=scan.values, affine=scan.affine, mask=vessels.values)
+    return asdict(provenance)
 
 
-JOBS: dict[str, Callable[..., Message]] = {"segment": _segment, "batch": _batch, "read_case": _read_case}
+def _measure(folder: Path, _emit: Emit, has_region: bool) -> Message:
+    from .analysis.measurements import measure
+
+    def take_image(name: str) -> Scan:
+        return Scan(take_array(folder, name), take_array(folder, f"{name}_affine"))
+
+    measured = measure(take_image("mask"), take_image("region") if has_region else None)
+    curves, sizes = measured.curves()
+    put_arrays(folder, curves=curves, sizes=sizes)
+    return {"branches": measured.branch_rows, "trees": measured.tree_rows}
+
+
+JOBS: dict[str, Callable[..., Message]] = {
+    "segment": _segment,
+    "batch": _batch,
+    "read_case": _read_case,
+    "measure": _measure,
+}
 
 
 def _serve(folder: Path, job: str, options: Message) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from VesselSegLogic.devices import choose_device, fast_precision, to_channels_last
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.files import replacing
-from VesselSegLogic.model import Model, save_model
+from VesselSegLogic.model import Model, load_plain, save_model
 from VesselSegLogic.networks import build_network
 
 from .batches import SimulatedBatches
@@ -134,10 +134,11 @@ class Run:
         save_model(Model(averaged, self.recipe.model, provenance), self.folder / "model.pt")
 
     def _resume(self) -> None:
-        checkpoint = torch.load(self.folder / "checkpoint.pt", map_location=self.device, weights_only=True)
+        checkpoint = load_plain(self.folder / "checkpoint.pt")
         if checkpoint["settings"]["architecture"] != self.recipe.model.architecture:
             raise VesselSegError(f"{self.folder} holds a run of another network; choose a new output folder.")
-        self.step, self.seconds, self.average = checkpoint["step"], checkpoint["seconds"], checkpoint["average"]
+        self.step, self.seconds = checkpoint["step"], checkpoint["seconds"]
+        self.average = {name: tensor.to(self.device) for name, tensor in checkpoint["average"].items()}
         self.network.load_state_dict(checkpoint["network"])
         for optimiser, state in zip(self.optimisers, checkpoint["optimisers"], strict=True):
             optimiser.load_state_dict(state)

@@ -102,13 +102,9 @@ class Wrapped:
         self._check(signature)  # PythonQt would only return False, which hides a slip
         name, _, arguments = signature.rstrip(")").partition("(")
         guarded = _guarded(slot, len(arguments.split(",")) if arguments else 0)
-        vars(self.real).setdefault("connections", {})[signature, slot] = guarded
         signal = getattr(self.real, name)
         (signal[bool] if signature == "clicked(bool)" else signal).connect(guarded)
         return True
-
-    def disconnect(self, signature, slot):
-        return getattr(self.real, signature.partition("(")[0]).disconnect(self.real.connections.pop((signature, slot)))
 
     def _check(self, name):
         offered = _offered(type(self.real).__name__)

@@ -36,7 +36,7 @@ class ctkCollapsibleButton(QtWidgets.QGroupBox):
 
 
 class ctkPathLineEdit(QtWidgets.QWidget):
-    Dirs = QtCore.QDir.Dirs
+    Dirs, Files, Writable = QtCore.QDir.Dirs, QtCore.QDir.Files, QtCore.QDir.Writable
     filters = stored(int, "filters", 0)
     currentPathChanged = Signal(str)
     currentPath = Property(str, lambda self: self.line.text(), lambda self, path: self.line.setText(path))
@@ -121,6 +121,12 @@ class qMRMLSegmentEditorWidget(qMRMLWidget):
 
     def setSourceVolumeNode(self, node):
         self.logic.SetSourceVolumeNode(node)
+
+    def currentSegmentID(self):
+        return self.node.GetSelectedSegmentID() or ""
+
+    def setCurrentSegmentID(self, segment_id):
+        self.logic.SetCurrentSegmentID(segment_id)
 
     def saveStateForUndo(self):
         self.logic.SaveStateForUndo()

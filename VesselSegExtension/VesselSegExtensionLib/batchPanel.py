@@ -10,7 +10,7 @@ from slicer.i18n import tr as _
 
 from VesselSegLogic.batch.records import Record, load_records, summary_row
 
-from .dependencies import ensureTorch
+from .dependencies import ensurePackages
 from .review import CaseReview
 from .settings import Settings
 from .status import Status
@@ -22,7 +22,7 @@ COLUMNS = ("case", "status", "volume_ml", "verdict", "edited")  # then the notes
 class BatchPanel:
     def __init__(self, ui: Any, logic: Any, settings: Settings, select: Callable[[Any], None]) -> None:
         self.ui, self.logic, self._settings, self._select = ui, logic, settings, select
-        self.status = Status(ui.batchProgressBar, ui.batchStatusLabel, ui.logView)
+        self.status = Status(ui.batchStatusLabel, ui.batchProgressBar, ui.logView)
         self.task: Task | None = None
         self.opening: Task | None = None
         self.review: CaseReview | None = None
@@ -81,9 +81,10 @@ class BatchPanel:
             self.task.cancel()
             return
         with self.status.reportingErrors():
-            if ensureTorch():
+            if ensurePackages():
                 self.task = self.logic.startBatch(
                     *self._folders,
+                    measure=self.ui.batchMeasureBox.checked,
                     onRecord=self._showRecord,
                     onProgress=self.status.showProgress,
                     onFinished=self._finished,

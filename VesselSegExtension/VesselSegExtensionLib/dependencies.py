@@ -21,30 +21,38 @@ def isInstalled(name: str) -> bool:
     return spec is not None and spec.origin is not None  # without an origin, it is a leftover folder
 
 
-def ensureTorch() -> bool:
-    """Ask once and install PyTorch if it is missing or half installed. Return whether it is there."""
-    if isInstalled("torch") and isInstalled("torchgen"):
+def ensurePackages() -> bool:
+    """Ask once, and install what is missing or half installed. Return whether all is there."""
+    hasTorch = isInstalled("torch") and isInstalled("torchgen")
+    if hasTorch and isInstalled("skimage"):
         return True
     question = _(
-        "VesselSeg needs PyTorch, which is downloaded once (0.2 to 3 GB). After that it works without a network. "
-        "Install it now?"
+        "VesselSeg needs PyTorch and scikit-image. What is missing is downloaded once (up to 3 GB), and after that "
+        "no network is needed. Install it now?"
     )
     if not slicer.util.confirmOkCancelDisplay(question):
         return False
     try:
-        if isInstalled("torch"):
-            slicer.packaging.pip_uninstall(["torch"])
-        if isInstalled("PyTorchUtils"):  # Slicer's PyTorch extension picks the build that suits the GPU's driver
-            logic = importlib.import_module("PyTorchUtils").PyTorchUtilsLogic()
-            logic.installTorch(askConfirmation=False, torchVersionRequirement=TORCH_VERSIONS)
-        else:
-            slicer.packaging.pip_install([f"torch{TORCH_VERSIONS}"], requester="VesselSeg")
+        if not hasTorch:
+            _installTorch()
+        if not isInstalled("skimage"):
+            slicer.packaging.pip_install(["scikit-image>=0.22"], requester="VesselSeg")
     except (subprocess.CalledProcessError, OSError, RuntimeError, ImportError) as error:
         if "WinError 206" in f"{error} {getattr(error, 'output', '')}":
             raise VesselSegError(
                 _("PyTorch's paths are too long for Windows here; enable long paths, or move Slicer to C:\\Slicer.")
             ) from error
         raise VesselSegError(
-            _("PyTorch could not be installed; check the network and the free disk space, then try again.")
+            _("The packages could not be installed; check the network and the free disk space, then try again.")
         ) from error
     return True
+
+
+def _installTorch() -> None:
+    if isInstalled("torch"):
+        slicer.packaging.pip_uninstall(["torch"])
+    if isInstalled("PyTorchUtils"):  # Slicer's PyTorch extension picks the build that suits the GPU's driver
+        logic = importlib.import_module("PyTorchUtils").PyTorchUtilsLogic()
+        logic.installTorch(askConfirmation=False, torchVersionRequirement=TORCH_VERSIONS)
+    else:
+        slicer.packaging.pip_install([f"torch{TORCH_VERSIONS}"], requester="VesselSeg")

@@ -4,6 +4,8 @@ from typing import Any
 
 import slicer
 
+from VesselSegLogic.masks import SEGMENT_ID
+
 SINGLETON_TAG = "VesselSeg"
 
 
@@ -17,6 +19,14 @@ class Editor:
             self.widget.setSegmentationNode(segmentationNode)
             if segmentationNode:
                 self.widget.setSourceVolumeNode(volumeNode)
+                self.select(SEGMENT_ID)
+
+    def segmentId(self) -> str:
+        """Return the selected segment, on which the other sections work."""
+        return self.widget.currentSegmentID() or SEGMENT_ID
+
+    def select(self, segmentId: str) -> None:
+        self.widget.setCurrentSegmentID(segmentId)
 
     def saveStateForUndo(self) -> None:
         self.widget.saveStateForUndo()

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 
-from VesselSegLogic.batch.records import EDITED_MASK, MASK, BatchResult, Record, load_records, write_summary
+from VesselSegLogic.batch.records import BatchResult, Record, current_mask, load_records, write_summary
 from VesselSegLogic.cleanup import DEFAULT_SENSITIVITY, MaskRule
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.files import remove_drafts
+from VesselSegLogic.masks import SEGMENT_ID, Provenance
 from VesselSegLogic.modality import Modality, decide_modality
 from VesselSegLogic.samples import sample_paths
 from VesselSegLogic.scan import Scan
 
 from . import volumes
+from .analysisLogic import AnalysisLogic
 from .review import CaseReview
 from .tasks import Task
-from .vesselSegment import COLOUR, VesselSegment
+from .vesselSegment import VesselSegment
 
 MODALITY_ATTRIBUTE = "VesselSeg.Modality"
 WARNINGS_ATTRIBUTE = "VesselSeg.Warnings"
@@ -30,7 +31,7 @@ PathLike = str | os.PathLike[str]
 Callback = Callable[[Task], None] | None
 
 
-class Logic:
+class Logic(AnalysisLogic):
     """Each `start...` method returns a `Task` at once; its namesake without the prefix waits for the result."""
 
     def loadSample(self, modality: str = "tof") -> Any:
@@ -76,6 +77,7 @@ class Logic:
                 beforeChange()
             vessels = vessels or VesselSegment.create(volumeNode)
             vessels.showRun(volumeNode, arrays["probability"], MaskRule(**answer["rule"]), arrays["mask"], sensitivity)
+            vessels.recordMethod(Provenance(**answer["provenance"]))
             vessels.showSurface()
             vessels.node.SetAttribute(MODALITY_ATTRIBUTE, answer["modality"])
             vessels.node.SetAttribute(WARNINGS_ATTRIBUTE, " ".join(answer["warnings"]))
@@ -96,7 +98,7 @@ class Logic:
         """Return the newest segmentation that has this volume as its reference and a vessel segment, or None."""
         role = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
         for node in reversed(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) if volumeNode else ():
-            if node.GetNodeReference(role) is volumeNode and node.GetSegmentation().GetSegment("vessels"):
+            if node.GetNodeReference(role) is volumeNode and node.GetSegmentation().GetSegment(SEGMENT_ID):
                 return node
         return None
 
@@ -113,19 +115,6 @@ class Logic:
         vessels.setSensitivity(sensitivity)
         if surface:
             vessels.showSurface()
-
-    def createModel(self, segmentationNode: Any, segmentId: str = "vessels") -> Any:
-        """Return a new model node with the segment's surface."""
-        if not segmentationNode or not segmentationNode.GetSegmentation().GetSegment(segmentId):
-            raise VesselSegError("There is no vessel segment to make a model of; segment a volume first.")
-        segmentationNode.CreateClosedSurfaceRepresentation()
-        surface = vtk.vtkPolyData()
-        segmentationNode.GetClosedSurfaceRepresentation(segmentId, surface)
-        model = slicer.modules.models.logic().AddModel(surface)
-        model.SetName(slicer.mrmlScene.GenerateUniqueName(f"{segmentationNode.GetName()} model"))
-        model.SetAndObserveTransformNodeID(segmentationNode.GetTransformNodeID())
-        model.GetDisplayNode().SetColor(COLOUR)
-        return model
 
     def showScanIn3D(self, volumeNode: Any, visible: bool = True) -> Any:
         """Show or hide a volume rendering of the scan, and return its display node."""
@@ -147,6 +136,7 @@ class Logic:
         sensitivity: float = DEFAULT_SENSITIVITY,
         weights: PathLike | None = None,
         device: str = "auto",
+        measure: bool = False,
         scheduler: str | None = None,
         onRecord: Callable[[Record], None] = lambda _: None,
         onProgress: Callback = None,
@@ -164,6 +154,7 @@ class Logic:
             "folder": str(Path(inputFolder).absolute()),
             "output": str(output),
             "include": include,
+            "measure": measure,
             "scheduler": scheduler,
         }
         return Task(
@@ -187,14 +178,15 @@ class Logic:
         record = next((record for record in load_records(output) if record.case == case), None)
         if not record or record.status != "done":
             raise VesselSegError(record.error if record else f"The case {case} has no result yet; run the batch.")
-        edited = output / case / EDITED_MASK
         options = {
             "source": str(Path(inputFolder, record.source).absolute()),
-            "mask": str(edited if edited.exists() else output / case / MASK),
+            "mask": str(current_mask(output / case)),
         }
 
-        def finish(_answer: dict[str, Any], arrays: dict[str, np.ndarray]) -> CaseReview:
-            return CaseReview(output, case, Scan(arrays["values"], arrays["affine"]), arrays["mask"])
+        def finish(answer: dict[str, Any], arrays: dict[str, np.ndarray]) -> CaseReview:
+            return CaseReview(
+                output, case, Scan(arrays["values"], arrays["affine"]), arrays["mask"], Provenance(**answer)
+            )
 
         return Task("read_case", options, finish, onFinished=onFinished)
 
@@ -208,10 +200,4 @@ def _updatable(segmentationNode: Any, volumeNode: Any) -> VesselSegment | None:
     vessels = VesselSegment.within(segmentationNode) if segmentationNode and segmentationNode.GetScene() else None
     if not vessels or vessels.node.GetTransformNodeID() != volumeNode.GetTransformNodeID():
         return None
-    stored = vessels.probabilityNode
-    isSameSize = stored.GetImageData().GetDimensions() == volumeNode.GetImageData().GetDimensions()
-    return (
-        vessels
-        if isSameSize and np.allclose(volumes.ijkToRas(stored), volumes.ijkToRas(volumeNode), atol=1e-4)
-        else None
-    )
+    return vessels if volumes.scanOf(vessels.probabilityNode).has_grid_of(volumes.scanOf(volumeNode)) else None

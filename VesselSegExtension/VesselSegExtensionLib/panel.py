@@ -11,8 +11,9 @@ from VesselSegLogic.cleanup import DEFAULT_SENSITIVITY
 from VesselSegLogic.errors import VesselSegError
 
 from . import volumes
+from .analysisPanel import AnalysisPanel
 from .batchPanel import BatchPanel
-from .dependencies import ensureTorch
+from .dependencies import ensurePackages
 from .editor import Editor
 from .logic import MODALITY_ATTRIBUTE, WARNINGS_ATTRIBUTE
 from .settings import Settings
@@ -33,10 +34,11 @@ class Panel:
         self._startTime = 0.0
         for selector in (ui.volumeSelector, ui.roiSelector):
             selector.setMRMLScene(slicer.mrmlScene)
-        self.status = Status(ui.progressBar, ui.statusLabel, ui.logView)
+        self.status = Status(ui.statusLabel, ui.progressBar, ui.logView)
         self.editor = Editor(ui.segmentEditor)
         self.settings = Settings(ui, logic.getParameterNode, self.refresh)
         self.batch = BatchPanel(ui, logic, self.settings, self._select)
+        self.analysis = AnalysisPanel(ui, logic, self.editor, self._showSurfaceSoon)
 
         self._surfaceTimer, self._refreshTimer = qt.QTimer(), qt.QTimer()
         for timer, slot in ((self._surfaceTimer, self._showSurface), (self._refreshTimer, self.refresh)):
@@ -95,6 +97,7 @@ class Panel:
         rendering = volume and volumes.renderingOf(volume)
         ui.renderingButton.checked = bool(rendering and rendering.GetVisibility())
         self.batch.refresh()
+        self.analysis.refresh(None if self.task else self.result)
 
     def _refreshSoon(self, _caller: Any = None, _event: str = "") -> None:
         self._refreshTimer.start(0)
@@ -116,7 +119,8 @@ class Panel:
         for observer in self._resultObservers:
             self.result.RemoveObserver(observer)
         self.result = result
-        events = (slicer.vtkSegmentation.SegmentModified, slicer.vtkSegmentation.SegmentRemoved) if result else ()
+        kinds = slicer.vtkSegmentation
+        events = (kinds.SegmentModified, kinds.SegmentAdded, kinds.SegmentRemoved) if result else ()
         self._resultObservers = [result.AddObserver(event, self._refreshSoon) for event in events]
 
     def _select(self, volume: Any) -> None:
@@ -132,7 +136,7 @@ class Panel:
             self.task.cancel()
             return
         with self.status.reportingErrors():
-            if not ensureTorch():
+            if not ensurePackages():
                 self.status.say(_("VesselSeg cannot run without PyTorch; press Segment to install it."), isProblem=True)
                 return
             self._startTime = time.monotonic()
@@ -167,7 +171,10 @@ class Panel:
         with self.status.reportingErrors():
             self.editor.saveStateForUndo()
             self.logic.setSensitivity(self.result, value, surface=False)
-            self._surfaceTimer.start(SURFACE_DELAY_MILLISECONDS)
+            self._showSurfaceSoon()
+
+    def _showSurfaceSoon(self) -> None:
+        self._surfaceTimer.start(SURFACE_DELAY_MILLISECONDS)
 
     def _showSurface(self) -> None:
         if self.result and self.result.GetScene():
@@ -175,7 +182,11 @@ class Panel:
 
     def _createModel(self) -> None:
         with self.status.reportingErrors():
-            self.status.say(_("Made the model {name}.").format(name=self.logic.createModel(self.result).GetName()))
+            self.status.say(
+                _("Made the model {name}.").format(
+                    name=self.logic.createModel(self.result, self.editor.segmentId()).GetName()
+                )
+            )
 
     def _showScanIn3D(self, visible: bool) -> None:
         with self.status.reportingErrors():

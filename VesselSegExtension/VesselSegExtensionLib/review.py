@@ -1,5 +1,6 @@
 """A case of a batch, open in the scene to be checked and corrected."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import slicer
 
 from VesselSegLogic.batch.records import EDITED_MASK, record_verdict, write_summary
+from VesselSegLogic.masks import Provenance
 from VesselSegLogic.scan import Scan
 
 from .vesselSegment import VesselSegment
@@ -14,8 +16,9 @@ from .volumes import RAS_LPS, showInSlices
 
 
 class CaseReview:
-    def __init__(self, output: Path, case: str, scan: Scan, mask: np.ndarray) -> None:
+    def __init__(self, output: Path, case: str, scan: Scan, mask: np.ndarray, provenance: Provenance) -> None:
         self.output, self.case = output, case
+        self._scan, self._provenance = scan, provenance
         self._saved = Scan(mask, scan.affine)
         values = (
             scan.values if scan.values.dtype.itemsize < 8 else scan.values.astype(np.float32)
@@ -24,6 +27,7 @@ class CaseReview:
         self._vessels = VesselSegment.create(self.volumeNode)
         self.segmentationNode: Any = self._vessels.node
         self._vessels.write(mask, self.volumeNode)
+        self._vessels.recordMethod(provenance)
         self._vessels.showSurface()
         showInSlices(self.volumeNode)
 
@@ -33,7 +37,8 @@ class CaseReview:
 
     def saveEdits(self) -> None:
         """Write the vessel segment beside the automatic mask, if it has changed."""
-        from VesselSegLogic.writing import write_image  # SimpleITK would slow Slicer's start
+        from VesselSegLogic.batch.figures import describe_case  # SimpleITK would slow Slicer's start
+        from VesselSegLogic.writing import write_mask
 
         if not self.isOpen or not self._vessels.segment:
             return
@@ -42,8 +47,9 @@ class CaseReview:
         )
         edited = Scan((mask > 0).view(np.uint8), self._saved.affine)
         if not np.array_equal(edited.values, self._saved.values):
-            write_image(edited, self.output / self.case / EDITED_MASK)
+            write_mask(edited, replace(self._provenance, edited="yes"), self.output / self.case / EDITED_MASK)
             self._saved = edited
+            describe_case(self.output / self.case, self._scan, measure=False)
             write_summary(self.output)
 
     def accept(self) -> None:

@@ -14,12 +14,14 @@ from .tasks import Task
 
 
 class Status:
-    def __init__(self, progressBar: Any, label: Any, logView: Any) -> None:
+    def __init__(self, label: Any, progressBar: Any = None, logView: Any = None) -> None:
+        """Only a status that follows tasks needs the bar and the log."""
         self._bar, self._label, self._logView = progressBar, label, logView
         self.say("")
 
     def say(self, text: str, *, isProblem: bool = False) -> None:
-        self._bar.visible = False
+        if self._bar:
+            self._bar.visible = False
         self._label.text = text
         self._label.visible = bool(text)
         self._label.styleSheet = "font-weight: bold" if isProblem else ""

@@ -58,10 +58,7 @@ class Task:
         except OSError as error:
             self._worker.stop()
             raise VesselSegError(f"Cannot write in {self._worker.folder.parent}; free some room there.") from error
-        _pool.tasks.add(self)
-        self._timer = qt.QTimer()
-        self._timer.connect("timeout()", self._poll)
-        self._timer.start(POLL_MILLISECONDS)
+        _pool.follow(self)
         events = (slicer.mrmlScene.NodeRemovedEvent, slicer.mrmlScene.EndCloseEvent)
         self._observers = [slicer.mrmlScene.AddObserver(event, self._checkNodes) for event in events]
 
@@ -143,8 +140,6 @@ class Task:
 
     def _detach(self) -> None:
         self.isDone, self.log = True, self._worker.log()
-        self._timer.stop()
-        self._timer.disconnect("timeout()", self._poll)  # a connection would keep the task and its nodes alive
         for observer in self._observers:
             slicer.mrmlScene.RemoveObserver(observer)
         _pool.tasks.discard(self)
@@ -161,11 +156,13 @@ class _Pool:
     def __init__(self) -> None:
         self.tasks: set[Task] = set()
         self.idle: WorkerProcess | None = None
+        self._pollTimer: Any = None
         self._idleTimer: Any = None
 
     def take(self) -> WorkerProcess:
         if not self._idleTimer:
-            self._idleTimer = qt.QTimer()
+            self._pollTimer, self._idleTimer = qt.QTimer(), qt.QTimer()
+            self._pollTimer.connect("timeout()", self._pollAll)
             self._idleTimer.setSingleShot(True)
             self._idleTimer.connect("timeout()", self.stopIdle)
             slicer.app.connect("aboutToQuit()", stopAll)
@@ -174,6 +171,17 @@ class _Pool:
             self.stopIdle()
         worker, self.idle = self.idle or WorkerProcess(), None
         return worker
+
+    def follow(self, task: Task) -> None:
+        self.tasks.add(task)
+        self._pollTimer.start(POLL_MILLISECONDS)
+
+    def _pollAll(self) -> None:
+        for task in list(self.tasks):
+            if not task.isDone:  # an earlier one's callback may have cancelled it
+                task._poll()
+        if not self.tasks:
+            self._pollTimer.stop()
 
     def giveBack(self, worker: WorkerProcess) -> None:
         self.stopIdle()

@@ -14,9 +14,9 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-import VesselSegLogic
 from VesselSegLogic.cleanup import MaskRule
 from VesselSegLogic.errors import VesselSegError
+from VesselSegLogic.masks import COLOUR, SEGMENT_ID, SEGMENT_NAME, TERMINOLOGY, Provenance
 from VesselSegLogic.normalisation import bounding_box
 from VesselSegLogic.scan import Scan
 
@@ -25,12 +25,8 @@ from .volumes import ijkToRas
 FORMAT_VERSION = 1
 STATE_TAG = "VesselSeg.State"
 SENSITIVITY_TAG = "VesselSeg.Sensitivity"
-NAME = "Vessels (arteries and veins)"
-COLOUR = (0.85, 0.2, 0.17)
-TERMINOLOGY = (
-    "Segmentation category and type - DICOM master list~SCT^123037004^Anatomical Structure"
-    "~SCT^59820001^Blood Vessel~^^~Anatomic codes - DICOM master list~^^~^^"
-)
+MODEL_TAG = "VesselSeg.ModelHash"
+VERSION_TAG = "VesselSeg.Version"
 
 
 @dataclass(frozen=True)
@@ -61,10 +57,12 @@ class VesselSegment:
         node.SetAndObserveTransformNodeID(volumeNode.GetTransformNodeID())
         # Any smoothing at all erases branches that are one voxel wide.
         node.GetSegmentation().SetConversionParameter("Smoothing factor", "0.0")
-        vessels = cls(node, node.GetSegmentation().AddEmptySegment("vessels", NAME, COLOUR))
+        return cls.addTo(node, SEGMENT_ID, SEGMENT_NAME, COLOUR)
+
+    @classmethod
+    def addTo(cls, node: Any, segmentId: str, name: str, colour: tuple[float, ...]) -> Self:
+        vessels = cls(node, node.GetSegmentation().AddEmptySegment(segmentId, name, colour))
         vessels.segment.SetTerminology(TERMINOLOGY)
-        vessels.segment.SetTag("DICOM.SegmentAlgorithmType", "AUTOMATIC")
-        vessels.segment.SetTag("DICOM.SegmentAlgorithmName", f"VesselSeg {VesselSegLogic.__version__}")
         return vessels
 
     @classmethod
@@ -89,6 +87,26 @@ class VesselSegment:
     @property
     def probabilityNode(self) -> Any:
         return self.node.GetNodeReference(self._state.probabilityRole)
+
+    def recordMethod(self, provenance: Provenance) -> None:
+        for name, text in {
+            "DICOM.SegmentAlgorithmType": "AUTOMATIC" if provenance.edited == "no" else "SEMIAUTOMATIC",
+            "DICOM.SegmentAlgorithmName": f"VesselSeg {provenance.version}".strip(),
+            VERSION_TAG: provenance.version,
+            MODEL_TAG: provenance.model_hash,
+            SENSITIVITY_TAG: provenance.sensitivity,
+        }.items():
+            self.segment.SetTag(name, text)
+
+    def provenance(self) -> Provenance:
+        """Whether it was edited is known only while it can be compared with its probability."""
+        edited, redrawable = "", self.within(self.node)
+        if redrawable and redrawable.segmentId == self.segmentId:
+            state = self._stateWithNewEdits()
+            edited = "yes" if len(_unpacked(state.added)) or len(_unpacked(state.removed)) else "no"
+        elif self._tag("DICOM.SegmentAlgorithmType") == "SEMIAUTOMATIC":
+            edited = "yes"
+        return Provenance(self._tag(VERSION_TAG), self._tag(MODEL_TAG), self._tag(SENSITIVITY_TAG), edited)
 
     def liesOn(self, volumeNode: Any) -> bool:
         """Tell whether the segment's voxels are the volume's. On any other grid, edits would be resampled."""

@@ -35,11 +35,17 @@ def scanOf(volumeNode: Any) -> Scan:
     return scan
 
 
+def worldTo(node: Any) -> Any:
+    """Return the transform from world RAS into the node's own space."""
+    transform = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(None, node.GetParentTransformNode(), transform)
+    return transform
+
+
 def regionOf(roiNode: Any, volumeNode: Any) -> list[list[int]]:
     """Return the start and stop along (k, j, i) of the smallest block of voxels that holds the ROI."""
     roiToWorld = slicer.util.arrayFromVTKMatrix(roiNode.GetObjectToWorldMatrix())
-    worldToVolume = vtk.vtkGeneralTransform()
-    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(None, volumeNode.GetParentTransformNode(), worldToVolume)
+    worldToVolume = worldTo(volumeNode)
     corners = [
         (*worldToVolume.TransformPoint((roiToWorld @ (*corner, 1))[:3]), 1)
         for corner in itertools.product(*((-size / 2, size / 2) for size in roiNode.GetSize()))

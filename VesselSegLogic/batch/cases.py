@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ..reading.dicom_frames import frames_in
 from ..reading.image_file import IMAGE_ENDINGS
-from .records import RECORD, SUMMARY, Record
+from .records import MASK, RECORD, SUMMARY, Record
+from .report import REPORT
 
 DATA_FILE_ENDINGS = (".raw", ".zraw", ".raw.gz")  # the second halves of .mhd and .nhdr files
 
@@ -18,7 +19,7 @@ def find_cases(
 ) -> tuple[list[Record], list[str]]:
     """Return a record for each case, the `known` one where there is one, and a line for each thing skipped."""
     by_source = {record.source: record for record in known}
-    taken = {record.case.casefold() for record in known} | {SUMMARY}
+    taken = {record.case.casefold() for record in known} | {SUMMARY, REPORT}
     cases, skipped = [], []
     for path, reason in _candidates(folder, output):
         source = path.relative_to(folder).as_posix()
@@ -43,7 +44,9 @@ def _candidates(folder: Path, output: Path) -> Iterator[tuple[Path, str]]:
     seen = set()
     for root, subfolders, names in os.walk(folder, followlinks=True):
         here = Path(root)
-        is_output = here.resolve() == output.resolve() or (RECORD in names and (here.parent / SUMMARY).exists())
+        is_output = (
+            here.resolve() == output.resolve() or {RECORD, MASK} <= set(names) or {SUMMARY, REPORT} <= set(names)
+        )
         if is_output or here.resolve() in seen:
             subfolders.clear()
             yield here, "results of a batch" if is_output else "a link to a folder that is already taken"

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import VesselSegError
-from ..files import replacing
+from ..files import file_hash, replacing
 from ..reading import read_scan
 from ..scan import Scan
-from .records import MASK, RECORD, REVIEW, Record, file_hash, load_record
+from .figures import describe_case
+from .records import MASK, RECORD, REVIEW, Record, current_figures, load_record
 
 if TYPE_CHECKING:
     from ..pipeline import Segmentation
 
+Outcome = tuple[Scan, "Segmentation | None", float]  # without a result if only the figures are due
 KEPT_WARNING = "The scan or the settings have changed, but the mask was edited, so it was kept; delete it to redo it."
 
 
@@ -28,6 +30,7 @@ class Job:
     output: Path
     options: dict[str, Any]
     method: str
+    measure: bool
 
     @property
     def _mask_path(self) -> Path:
@@ -45,8 +48,17 @@ class Job:
         states = [(path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.is_file()]
         return hashlib.sha256(repr((self.method, states)).encode()).hexdigest()
 
-    def settled(self) -> Record | None:
-        """Return the record if there is nothing to do: the mask is up to date, or it is the user's."""
+    def finished(self) -> Record | None:
+        """Return the record if there is nothing to do."""
+        record = self._settled()
+        return (
+            record
+            if record and ("length_mm" if self.measure else "volume_ml") in current_figures(self._mask_path.parent)
+            else None
+        )
+
+    def _settled(self) -> Record | None:
+        """Return the record if the mask must stay: it is up to date, or it is the user's."""
         record, present = self._stored_record(), file_hash(self._mask_path)
         is_current = record.status == "done" and record.fingerprint == self._fingerprint()
         if present and present not in record.mask_hashes:
@@ -62,15 +74,21 @@ class Job:
     def read(self) -> Scan:
         return read_scan(self.source, subfolders=False)
 
-    def segment(self, scan: Scan, progress: Callable[[str, float], None] | None = None) -> tuple["Segmentation", float]:
+    def segment(self, scan: Scan, progress: Callable[[str, float], None] | None = None) -> Outcome:
+        if self._settled():
+            return scan, None, 0.0
         from ..pipeline import segment  # a rerun with nothing to do need not wait for torch
 
         started = time.perf_counter()
-        return segment(scan, progress=progress, **self.options), time.perf_counter() - started
+        return scan, segment(scan, progress=progress, **self.options), time.perf_counter() - started
 
-    def write(self, result: "Segmentation", seconds: float) -> Record:
-        if record := self.settled():  # edited, or done by another worker, in the meantime
-            return record
+    def write(self, scan: Scan, result: "Segmentation | None", seconds: float) -> Record:
+        # Asked again, because the mask may have been edited, or made by another worker, in the meantime.
+        record = self._store(result, seconds) if result and not self._settled() else self._stored_record()
+        describe_case(self._mask_path.parent, scan, self.measure)
+        return record
+
+    def _store(self, result: "Segmentation", seconds: float) -> Record:
         self._mask_path.parent.mkdir(exist_ok=True)
         with replacing(self._mask_path) as draft:
             result.save(draft)
@@ -81,7 +99,7 @@ class Job:
                 self.record.source,
                 "done",
                 result.modality.name,
-                round(result.volume_ml, 3),
+                result.provenance.columns(Scan(result.mask, result.affine)),
                 round(seconds, 1),
                 list(result.warnings),
                 fingerprint=self._fingerprint(),

@@ -1,13 +1,14 @@
-"""What a batch folder holds: for each case a mask, a record of how it was made, and its review."""
+"""What a batch folder holds: for each case a mask, a record of how it was made, its figures and its review."""
 
-import csv
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..errors import VesselSegError
-from ..files import replacing, write_json
+from ..files import file_hash, write_json
+from ..masks import METHOD_COLUMNS
+from ..tables import write_table
 
 FORMAT_VERSION = 1
 RECORD = "case.json"
@@ -15,7 +16,12 @@ REVIEW = "review.json"
 MASK = "vessels.nii.gz"
 EDITED_MASK = "vessels-edited.nii.gz"
 SUMMARY = "summary.csv"
-COLUMNS = ("case", "source", "status", "modality", "volume_ml", "seconds", "verdict", "edited", "warnings", "error")
+FIGURES = "figures.json"
+PICTURE = "vessels.png"
+COLUMNS = (
+    *("case", "source", "status", "modality", "volume_ml", "length_mm", "branches", "junctions", "pieces"),
+    *(*METHOD_COLUMNS, "verdict", "seconds", "warnings", "error"),
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Record:
         case: the name of its folder.
         source: its file or DICOM folder, relative to the input folder.
         status: "done" or "failed", or "pending" before its first run.
+        method: the grid, version, model and sensitivity, as `METHOD_COLUMNS`.
         fingerprint: of the input and of all that decides the result; another value means stale.
         mask_hashes: of the mask that was made, then of the one it replaced. Any other mask is the user's.
     """
@@ -34,7 +41,7 @@ class Record:
     source: str
     status: str = "pending"
     modality: str = ""
-    volume_ml: float | None = None
+    method: dict[str, str] = field(default_factory=dict)
     seconds: float | None = None
     warnings: list[str] = field(default_factory=list)
     error: str = ""
@@ -59,11 +66,6 @@ class BatchResult:
         return [record for record in self.records if record.status == "failed"]
 
 
-def file_hash(path: Path) -> str:
-    """Return the SHA-256 of a file, or "" if there is none."""
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
-
-
 def load_records(output: Path) -> list[Record]:
     return [load_record(path) for path in sorted(output.glob(f"*/{RECORD}"))]
 
@@ -85,24 +87,36 @@ def record_verdict(output: Path, case: str, verdict: str) -> None:
     write_json(output / case / REVIEW, {"format_version": FORMAT_VERSION, "verdict": verdict})
 
 
+def current_mask(folder: Path) -> Path:
+    return folder / EDITED_MASK if (folder / EDITED_MASK).exists() else folder / MASK
+
+
+def save_figures(folder: Path, mask_hash: str, figures: dict[str, Any]) -> None:
+    write_json(folder / FIGURES, {"format_version": FORMAT_VERSION, "mask_hash": mask_hash, **figures})
+
+
+def current_figures(folder: Path) -> dict[str, Any]:
+    """Return the case's figures if they are those of its mask as it is now."""
+    figures = json.loads((folder / FIGURES).read_bytes()) if (folder / FIGURES).exists() else {}
+    return figures if figures.get("mask_hash") == file_hash(current_mask(folder)) else {}
+
+
 def summary_row(output: Path, record: Record) -> dict[str, str]:
     folder = output / record.case
     is_ours = not record.mask_hashes or file_hash(folder / MASK) in ("", *record.mask_hashes)
-    row = asdict(record) | {
-        "verdict": json.loads((folder / REVIEW).read_bytes())["verdict"] if (folder / REVIEW).exists() else "",
-        "edited": "no" if is_ours and not (folder / EDITED_MASK).exists() else "yes",
-        "warnings": " ".join(record.warnings),
-    }
-    return {column: "" if row[column] is None else str(row[column]) for column in COLUMNS}
+    figures = current_figures(folder) if record.status == "done" else {}
+    row = (
+        asdict(record)
+        | record.method
+        | figures
+        | {
+            "verdict": json.loads((folder / REVIEW).read_bytes())["verdict"] if (folder / REVIEW).exists() else "",
+            "edited": "no" if is_ours and not (folder / EDITED_MASK).exists() else "yes",
+            "warnings": " ".join(record.warnings),
+        }
+    )
+    return {column: "" if row.get(column) is None else str(row[column]) for column in COLUMNS}
 
 
 def write_summary(output: Path) -> None:
-    with replacing(output / SUMMARY) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        writer.writerows(map(_as_text, summary_row(output, record).values()) for record in load_records(output))
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from running a file's name as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    write_table(output / SUMMARY, COLUMNS, (summary_row(output, record) for record in load_records(output)))

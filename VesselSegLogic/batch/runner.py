@@ -9,13 +9,14 @@ from pathlib import Path
 from .. import __version__
 from ..cleanup import DEFAULT_SENSITIVITY, check_sensitivity
 from ..errors import VesselSegError
-from ..files import remove_drafts
+from ..files import file_hash, remove_drafts
 from ..modality import MODALITIES
 from ..weights import bundled_path
 from ..writing import check_folder
 from .cases import find_cases
 from .job import Job
-from .records import BatchResult, Record, file_hash, load_records, write_summary
+from .records import BatchResult, Record, load_records, write_summary
+from .report import write_report
 
 CONNECT_SECONDS = 10
 
@@ -30,6 +31,7 @@ def run_batch(
     sensitivity: float = DEFAULT_SENSITIVITY,
     device: str = "auto",
     threads: int | None = None,
+    measure: bool = False,
     scheduler: str | None = None,
     progress: Callable[[str, float], None] = lambda _stage, _share: None,
     on_record: Callable[[Record], None] = lambda _: None,
@@ -38,6 +40,7 @@ def run_batch(
 
     Args:
         include: glob patterns; if any are given, a case's name or relative path must match one.
+        measure: also write each case's centrelines, tables and surface.
         scheduler: the address of a Dask cluster whose workers see the same paths.
         progress: called with a stage and the share of the batch that is done.
         on_record: called for each case when it is found, and again when it ends.
@@ -71,8 +74,8 @@ def run_batch(
     }
     records, jobs = {}, []
     for case in cases:
-        job = Job(case, folder / case.source, output, options, method)
-        if not (settled := job.settled()):
+        job = Job(case, folder / case.source, output, options, method, measure)
+        if not (settled := job.finished()):
             jobs.append(job)
         records[case.case] = settled or Record(case.case, case.source)
         on_record(records[case.case])
@@ -88,6 +91,7 @@ def run_batch(
     finally:
         remove_drafts(output)
         write_summary(output)
+    write_report(output)
     progress("Done", 1.0)
     return BatchResult(list(records.values()), len(cases) - len(jobs), skipped)
 

@@ -11,12 +11,13 @@ import SimpleITK as sitk
 from ..errors import VesselSegError, memory_errors_explained
 from ..scan import Scan
 from .dicom_frames import Frame, frames_in
-from .dicom_series import choose_series
+from .dicom_series import Series, choose_series
 
 DECODING_THREADS = 4
 
 
-def read_dicom(path: Path, wanted: str | None, subfolders: bool) -> Scan:
+def find_series(path: Path, wanted: str | None, subfolders: bool = True) -> tuple[Series, list[Frame]]:
+    """Return the series to use, and all frames that were found."""
     files = (
         sorted(file for file in path.glob("**/*" if subfolders else "*") if file.is_file()) if path.is_dir() else [path]
     )
@@ -24,7 +25,11 @@ def read_dicom(path: Path, wanted: str | None, subfolders: bool) -> Scan:
     if not frames:
         problem = "holds no DICOM images" if path.is_dir() else "is not an image that VesselSeg reads"
         raise VesselSegError(f"{path} {problem}; give a NIfTI, NRRD or MetaImage file, or a DICOM folder.")
-    series = choose_series(frames, wanted)
+    return choose_series(frames, wanted), frames
+
+
+def read_dicom(path: Path, wanted: str | None, subfolders: bool) -> Scan:
+    series, frames = find_series(path, wanted, subfolders)
     stack = series.stack()
     stack.grid()  # refuses what is past the limits, before any pixel is decoded
     if cut := next((frame for frame in series.frames if not frame.is_whole), None):

@@ -25,6 +25,7 @@ READERS = {
 }
 IMAGE_ENDINGS = tuple(READERS)
 SQUARE_ENOUGH = 0.005  # the cosine between two axes, below which it is only rounding in the header
+NOTE_KEY = "ITK_FileNotes"  # in NIfTI, this is `descrip`
 PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 
 
@@ -42,6 +43,14 @@ def read_image_file(path: Path) -> Scan:
             f"{path} is damaged, cut short or not the format that its name says; copy or export it again."
         ) from error
     return _squared(Scan(values, affine), path)
+
+
+def read_note(path: Path) -> str:
+    """Return the header's line of description."""
+    reader = _reader_for(path)
+    with _skewed_nifti_allowed():
+        reader.ReadImageInformation()
+    return reader.GetMetaData(NOTE_KEY) if reader.HasMetaDataKey(NOTE_KEY) else ""
 
 
 def verify_whole(path: Path) -> None:

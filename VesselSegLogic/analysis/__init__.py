@@ -1,0 +1,1 @@
+"""From any vessel mask to centrelines, measurements and surfaces, and tools to correct it. Points are LPS mm."""
