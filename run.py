@@ -22,14 +22,20 @@ TORCH_INDEX = "https://download.pytorch.org/whl/"
 
 
 def install_torch(pip: list[str]) -> None:
-    """With an NVIDIA driver, get a CUDA build. Without one, take the tested version."""
+    """With an NVIDIA driver, get a CUDA build. Without one, get the far smaller CPU build."""
     if shutil.which("nvidia-smi") and not os.environ.get("CI"):
         # PyPI's build uses CUDA on Linux, but not on Windows.
         subprocess.run(
             [*pip, "torch", *(["--index-url", f"{TORCH_INDEX}cu128"] if os.name == "nt" else [])], check=True
         )
     else:
-        subprocess.run([*pip, TESTED_TORCH], check=False)  # where there is no such build, the next step picks one
+        # On Linux the CPU build is not on PyPI. Sources that were set up for pip are respected.
+        settings = subprocess.run([PYTHON, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
+        is_plain_linux = sys.platform == "linux" and "find-links" not in settings and "index-url" not in settings
+        index = ["--index-url", f"{TORCH_INDEX}cpu"] if is_plain_linux else []
+        subprocess.run(
+            [*pip, TESTED_TORCH, *index], check=False
+        )  # where there is no such build, the next step picks one
 
 
 def set_up(extras: str) -> None:

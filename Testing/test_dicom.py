@@ -94,6 +94,19 @@ def test_uneven_steps_and_missing_slices_are_placed_by_position(tmp_path, tof, t
     assert agreement(result, tof_result) > 0.92
 
 
+def test_two_scans_that_an_anonymiser_gave_the_same_uids_are_never_merged(tmp_path, tof, slices):
+    same_place, moved = (
+        slices_of(tof, number=2),
+        slices_of(Scan(tof.values, tof.affine + np.eye(4, k=3) * 9), np.arange(0.2, 38, 0.6)),
+    )
+    for data in slices + same_place + moved:
+        data.update({"SOPInstanceUID": "1.2.3", "SeriesInstanceUID": "1.2.4"})
+    with pytest.raises(VesselSegError, match="2 series"):
+        read_scan(save(slices + same_place, tmp_path / "a"))
+    with pytest.raises(VesselSegError, match="two scans share one series"):
+        read_scan(save(slices + moved, tmp_path / "b"))
+
+
 def test_a_wide_gap_stops(tmp_path, slices):
     with pytest.raises(VesselSegError, match=r"gap of 12\.6 mm"):
         read_scan(save(slices[:20] + slices[40:], tmp_path))

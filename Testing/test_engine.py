@@ -64,6 +64,11 @@ def test_padding_changes_nothing(case, seed):
     np.testing.assert_array_equal(mask, np.pad(result.mask, widths))
 
 
+def test_a_tof_padded_with_a_negative_value_keeps_its_contrast(tof, tof_result):
+    mask = segment(with_values(tof, np.pad(tof.values, 5, constant_values=-2000))).mask
+    assert dice(mask, np.pad(tof_result.mask, 5)) > 0.99
+
+
 @pytest.mark.parametrize("dtype", ["uint16", "int32", "int64", "float32", "float64", ">i2"])
 def test_the_pixel_type_changes_nothing(tof, tof_result, dtype):
     np.testing.assert_array_equal(segment(with_values(tof, tof.values.astype(dtype))).mask, tof_result.mask)

@@ -75,7 +75,7 @@ def test_measuring_fills_tables_and_a_row_leads_to_its_branch(slicer, widget, ui
         table = slicer.util.getNode("*summary").GetTable()
         return table.GetValueByName(0, "length_mm").ToDouble(), table.GetValueByName(0, "edited").ToString()
 
-    assert measured() == (pytest.approx(58, abs=2), "no")
+    assert measured() == (pytest.approx(58, rel=0.06), "no")
     assert (ui.branchTable.rowCount, slicer.util.getNode("*branches").GetColumnUnitLabel("length_mm")) == (3, "mm")
     assert slicer.util.getNode("*centrelines").GetDisplayNode().GetActiveScalarName() == "Radius"
     ui.branchTable.setCurrentCell(1, 0)

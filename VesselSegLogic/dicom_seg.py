@@ -57,6 +57,7 @@ def write_dicom_seg(mask: Scan, provenance: Provenance, source: Path, series: st
         ]
         for image, name in itertools.product(images, MAY_BE_EMPTY):
             image.setdefault(name, "")
+            image.SliceThickness = image.get("SliceThickness") or round(float(mask.spacing[0]), 6)
         try:
             volume = highdicom.Volume(
                 mask.values, mask.affine[:, [2, 1, 0, 3]], "PATIENT", images[0].FrameOfReferenceUID

@@ -46,7 +46,8 @@ def brain_levels(values: np.ndarray) -> Levels:
     """Map no signal to 0 and brain to 1, whatever the scan's scale, offset, padding or coverage."""
     # Sampling from the corner of the non-empty box makes the sample the same under any padding.
     sample = sample_of(values[bounding_box(values != 0)])
-    floor = min(0.0, float(np.percentile(sample, 0.1)))
+    above_padding = sample[sample > sample.min()]
+    floor = min(0.0, float(np.percentile(above_padding, 0.1) if len(above_padding) else sample.min()))
     has_signal = sample > floor
     signal = np.sort(sample[has_signal]) - np.float32(floor)
     if not len(signal):

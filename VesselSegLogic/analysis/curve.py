@@ -41,7 +41,7 @@ class Curve:
         ]
         # How far from each end the radius is that of a junction or a cap.
         self.zones = [
-            0 if self.is_ring else self.voxel + (0 if is_free else 1.3 * graph.nodes[node, 3])
+            0 if self.is_ring else self.voxel + (0.5 * self.depth if is_free else 1.3 * graph.nodes[node, 3])
             for node, is_free in zip(self.nodes, self.is_free, strict=True)
         ]
         self._lay_along(rows[:, :3], cuts[0], along[-1] - cuts[1])

@@ -14,7 +14,8 @@ from ..grid import WHOLE, Box, only_within
 from ..scan import Scan
 from .voxels import NEIGHBOURHOOD, Voxels, to_patient
 
-SMOOTHING_PASSES = 10  # on cubic voxels; terraces between thick slices are wider, and get more
+AVERAGING_PASSES, SPREADING_PASSES = 3, 40
+ROUNDS = 2  # on cubic voxels; terraces between thick slices are wider, and get more
 FREEDOM_VOXELS = 0.49  # a vertex starts halfway between an inside and an outside voxel, and passes neither
 
 
@@ -100,16 +101,17 @@ def _smoothed(indices: np.ndarray, triangles: np.ndarray, spacing: np.ndarray, p
     start = (indices * spacing).astype(np.float32)
     freedom = (FREEDOM_VOXELS * spacing * ~pinned).astype(np.float32)
     low, high = start - freedom, start + freedom
-    passes = round(SMOOTHING_PASSES * min(spacing.max() / spacing.min(), 4) ** 1.5)
 
     points = start
-    for _ in range(passes):
-        points = np.minimum(np.maximum(0.3 * points + 0.7 * (mean @ points), low), high)
-    first, second, third = (points.take(corner, axis=0) for corner in triangles.T)
-    normals = mean @ (corners @ np.cross(second - first, third - first))
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
-    lost = np.einsum("ij,ij->i", start - points, normals)
-    for _ in range(passes):
-        lost = mean @ lost
-    smooth = np.clip(points + lost[:, None] * normals, low, high) / spacing
-    return np.where(pinned, indices, smooth)
+    for _ in range(round(ROUNDS * min(spacing.max() / spacing.min(), 4) ** 1.5)):
+        for _ in range(AVERAGING_PASSES):
+            points = 0.3 * points + 0.7 * (mean @ points)
+        points = np.minimum(np.maximum(points, low), high)
+        first, second, third = (points.take(corner, axis=0) for corner in triangles.T)
+        normals = mean @ (corners @ np.cross(second - first, third - first))
+        normals /= np.sqrt(np.einsum("ij,ij->i", normals, normals))[:, None] + 1e-12
+        lost = np.einsum("ij,ij->i", start - points, normals)
+        for _ in range(SPREADING_PASSES):
+            lost = 0.3 * lost + 0.7 * (mean @ lost)
+        points = np.minimum(np.maximum(points + lost[:, None] * normals, low), high)
+    return np.where(pinned, indices, points / spacing)

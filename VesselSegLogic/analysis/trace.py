@@ -69,7 +69,7 @@ def trace(
     noise = 1.05 * np.median(np.abs(smooth[..., 3:] - smooth[..., :-3]))  # a robust standard deviation
     level = max(min(smooth[first], smooth[last]), 3 * noise, 1e-6)
     evidence = np.clip(smooth / level, 0, 1.5) + likely
-    search = MCP_Geometric(1 / (0.02 + evidence**2), sampling=spacing)
+    search = MCP_Geometric(1 / (0.02 + evidence**2), sampling=spacing.tolist())
     search.find_costs([first], [last])
     path = np.array(search.traceback(last))
     on_path = tuple(path.T)

@@ -13,7 +13,7 @@ from pydicom.dataset import Dataset
 
 # Words in ImageType for pictures made from a scan, or for parts of it that are not the magnitude image.
 NOT_SOURCE_IMAGES = re.compile(
-    r"\b(LOCALIZER|SCOUT|MIP\w*|\w+_MIP|MAX_IP|MINIP|PROJECTION|PJN|COLLAPSE|VRT|SCREEN|MOSAIC|PHASE|P|P_\w+)\b"
+    r"\b(LOCALIZER|SCOUT|MIP\w*|\w+_MIP|MAX_IP|MAXIMUM|MINIP|PROJECTION|PJN|COLLAPSE|VRT|SCREEN|MOSAIC|PHASE|P|P_\w+)\b"
 )
 ANATOMICAL_SEQUENCES = re.compile(r"\b(SE|IR|SPIN)\b")
 UNDEFINED_LENGTH = 0xFFFFFFFF

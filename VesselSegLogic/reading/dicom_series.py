@@ -48,8 +48,7 @@ def choose_series(frames: list[Frame], wanted: str | None) -> Series:
 
 
 def _usable_series(frames: list[Frame]) -> list[Series]:
-    # A file copied twice counts once.
-    frames = list({(frame.instance_uid, frame.time_order, str(frame.position)): frame for frame in frames}.values())
+    frames = list({_identity(frame): frame for frame in frames}.values())  # a file copied twice counts once
     # Anonymisers may give every slice a series UID of its own, or every series the same one.
     uses = Counter(frame.series_uid for frame in frames)
     groups = defaultdict(list)
@@ -67,6 +66,11 @@ def _usable_series(frames: list[Frame]) -> list[Series]:
         same = list(namesakes)
         named += same if len(same) == 1 else [replace(one, name=f"{name}.{n}") for n, one in enumerate(same, 1)]
     return named
+
+
+def _identity(frame: Frame) -> tuple[object, ...]:
+    """Anonymisers may give all files one instance UID, so that alone does not make two frames the same."""
+    return frame.instance_uid, frame.series_uid, frame.series_number, frame.echo, frame.time_order, str(frame.position)
 
 
 def _alike(frames: list[Frame]) -> list[list[Frame]]:

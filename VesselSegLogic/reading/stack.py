@@ -52,6 +52,10 @@ class SliceStack:
         """How many (rows, columns) each slice lies beside the first."""
         axes = np.array([self.down, self.across])
         shifts = (self.positions - self.positions[0]) @ axes.T / (axes**2).sum(axis=1)
+        if np.mean(np.abs(np.diff(shifts, n=2, axis=0)).max(axis=1) > 2) > 0.3:
+            raise VesselSegError(
+                "The slices jump from side to side, as when two scans share one series; put each in a folder of its own."
+            )
         return shifts * (np.abs(shifts).max(axis=0) > JITTER)
 
     def grid(self) -> tuple[tuple[int, ...], np.ndarray]:
