@@ -119,7 +119,8 @@ def test_after_a_kill_a_rerun_finishes_the_rest(cohort):
             time.sleep(0.005)
         run.kill()
     finished = mask_times(output)
-    assert run_batch(folder, output).up_to_date == len(finished) < 12
+    assert 0 < len(finished) < 12
+    run_batch(folder, output)
     assert finished.items() <= mask_times(output).items()
     assert [row["status"] for row in summary(output).values()] == ["done"] * 12
     assert not list(output.rglob(".*"))

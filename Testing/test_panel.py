@@ -140,7 +140,7 @@ def test_a_batch_is_run_reviewed_and_corrected(slicer, widget, ui, tof, cta, tof
     slicer.mrmlScene.Clear(0)  # and so does closing the scene
     assert read_scan(output / "a" / "vessels-edited.nii.gz").values[:9].all()
     verdicts = [(row["verdict"], row["edited"]) for row in summary(output).values()]
-    assert verdicts == [("accepted", "yes"), ("", "no"), ("rejected", "yes")]
+    assert verdicts == [("accepted", "yes"), ("", ""), ("rejected", "yes")]
 
 
 def test_torch_is_asked_for_once_and_a_half_installed_one_is_replaced(slicer, ui, tof, press_segment, monkeypatch):

@@ -42,6 +42,14 @@ def main(path: str) -> None:
         print(f"Slider to {value}, mask:", timed(lambda: ui.sensitivitySlider.setProperty("value", value)))  # noqa: B023
         print("  then its surface:", timed(lambda: None, has_surface))
 
+    print("Create model:", timed(ui.modelButton.click))
+    print("Measure:", timed(ui.measureButton.click, lambda: not panel.analysis.task))
+    measured = widget.logic.measure(panel.result)
+    lengths = slicer.util.arrayFromTableColumn(measured.branches, "length_mm")
+    ends = measured.pointsOf(int(np.abs(lengths - 40).argmin()) + 1)[[2, -3]].astype(float)
+    slicer.util.updateMarkupsControlPointsFromArray(panel.analysis.pointList("Trace", create=True), ends)
+    print("Trace of 40 mm:", timed(ui.traceButton.click), ui.toolsStatusLabel.text)
+
     roi = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
     volume.GetRASBounds(bounds := [0.0] * 6)
     roi.SetCenter(np.reshape(bounds, (3, 2)).mean(axis=1))

@@ -35,33 +35,41 @@ def nnunet_seconds(shape: tuple[int, ...], tile: tuple[int, ...]) -> float:
     )
 
 
-def whole_process(path: Path) -> tuple[float, float]:
-    """Return the seconds from start to written mask, and the peak of resident memory in GiB."""
+def whole_process(*arguments: Path | str) -> tuple[float, float]:
+    """Return a command's median seconds from start to exit, and its peak of resident memory in GiB."""
     # Started through a bare interpreter, because a child inherits its parent's peak of memory.
     measure = (
         "import resource, subprocess, sys, time; started = time.perf_counter(); "
         "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
         "print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20)"
     )
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["-m", "VesselSegLogic", "segment", str(path), "--output", f"{folder}/mask.nii.gz", "--device", "cpu"]
-        seconds, gib = subprocess.check_output([sys.executable, "-c", measure, sys.executable, *command]).split()
-    return float(seconds), float(gib)
+    command = [sys.executable, "-c", measure, sys.executable, "-m", "VesselSegLogic", *arguments]
+    times, memories = zip(*(map(float, subprocess.check_output(command).split()) for _ in range(RUNS)), strict=True)
+    return statistics.median(times), max(memories)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scans", nargs="+", type=Path)
     print(f"{os.cpu_count()} cores, torch {torch.__version__}")
-    print("| Scan | Whole process | Memory | nnU-Net's network | Ratio |")
+    print("| Scan | `segment` | Memory | nnU-Net's network | Ratio | `measure` |")
     for path in parser.parse_args().scans:
         scan = read_scan(path)
         shape, modality = scan.values.shape, decide_modality(scan).name
-        del scan
-        times, memories = zip(*(whole_process(path) for _ in range(RUNS)), strict=True)
-        ours, theirs = statistics.median(times), nnunet_seconds(shape, NNUNET_TILES[modality])
+        with tempfile.TemporaryDirectory() as folder:
+            ours, gib = whole_process("segment", path, "--output", f"{folder}/mask.nii.gz", "--device", "cpu")
+            measuring, _ = whole_process("measure", f"{folder}/mask.nii.gz", "--output", folder)
+        theirs = nnunet_seconds(shape, NNUNET_TILES[modality])
         name = f"{modality.upper()}, {' x '.join(map(str, shape[::-1]))}{', DICOM' if path.is_dir() else ''}"
-        print(f"| {name} | {ours:.1f} s | {max(memories):.2f} GiB | {theirs:.0f} s | {theirs / ours:.0f} |", flush=True)
+        cells = (
+            name,
+            f"{ours:.1f} s",
+            f"{gib:.2f} GiB",
+            f"{theirs:.0f} s",
+            f"{theirs / ours:.0f}",
+            f"{measuring:.1f} s",
+        )
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

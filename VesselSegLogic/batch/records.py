@@ -104,6 +104,7 @@ def current_figures(folder: Path) -> dict[str, Any]:
 def summary_row(output: Path, record: Record) -> dict[str, str]:
     folder = output / record.case
     is_ours = not record.mask_hashes or file_hash(folder / MASK) in ("", *record.mask_hashes)
+    edited = "no" if is_ours and not (folder / EDITED_MASK).exists() else "yes"
     figures = current_figures(folder) if record.status == "done" else {}
     row = (
         asdict(record)
@@ -111,7 +112,7 @@ def summary_row(output: Path, record: Record) -> dict[str, str]:
         | figures
         | {
             "verdict": json.loads((folder / REVIEW).read_bytes())["verdict"] if (folder / REVIEW).exists() else "",
-            "edited": "no" if is_ours and not (folder / EDITED_MASK).exists() else "yes",
+            "edited": edited if record.status == "done" else "",
             "warnings": " ".join(record.warnings),
         }
     )

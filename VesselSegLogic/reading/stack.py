@@ -54,7 +54,7 @@ class SliceStack:
         shifts = (self.positions - self.positions[0]) @ axes.T / (axes**2).sum(axis=1)
         if np.mean(np.abs(np.diff(shifts, n=2, axis=0)).max(axis=1) > 2) > 0.3:
             raise VesselSegError(
-                "The slices jump from side to side, as when two scans share one series; put each in a folder of its own."
+                "The slices jump from side to side, as when two scans share one series; put each in its own folder."
             )
         return shifts * (np.abs(shifts).max(axis=0) > JITTER)
 

@@ -11,7 +11,13 @@ from .vessels import Vessel, artery_or_vein, carotid_siphon, grown_tree, sinus, 
 
 
 def random_vessels(
-    rng: Generator, block: Block, trees: Sequence[Tree], *, carotid_share: float, thin_trees: float
+    rng: Generator,
+    block: Block,
+    trees: Sequence[Tree],
+    *,
+    carotid_share: float,
+    thin_trees: float,
+    aneurysm_share: float = 0.35,
 ) -> list[Vessel]:
     """Return traced and grown vessels of 0.3 to 10 mm, some diseased, with `thin_trees` faint ones on average."""
     focus = block.somewhere(rng, 0.15)
@@ -24,7 +30,7 @@ def random_vessels(
         vessels += grown_tree(rng, block.somewhere(rng), rng.uniform(2.5, 5), artery_or_vein(rng))
     if trees and chance(rng, 0.55):
         vessels += traced_vessels(rng, trees, focus, 0.55 * block.extent.max())
-    vessels = with_disease(rng, vessels, focus, aneurysm_share=0.35)
+    vessels = with_disease(rng, vessels, focus, aneurysm_share)
     if chance(rng, 0.12):
         radius = rng.uniform(1.3, 4)
         path = through(winding_path(rng, direction(rng), 90, 3 * radius), block.somewhere(rng))

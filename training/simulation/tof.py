@@ -17,6 +17,7 @@ from .vessels import Kind, Vessel, with_uneven_flow
 # would otherwise look like fat, needs `WIDE_CONTRAST` more.
 FAINTEST_CONTRAST = 0.14
 WIDE_CONTRAST = 0.4
+SAC_WEIGHT = 2.0  # extra loss weight on a sac of 6 mm; smaller ones get more, since dropping one is the worst error
 FAT_WEIGHT = 2.0  # extra loss weight on bright tissue that is not vessel
 
 
@@ -26,7 +27,7 @@ class TofSimulator:
     emphasis: Emphasis
 
     def scene(self, rng: Generator, block: Block) -> Scene:
-        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.25, thin_trees=2.0)
+        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.3, thin_trees=2.0, aneurysm_share=0.7)
         vessels = no_thinner_than(_with_tof_flow(rng, vessels), self.emphasis.smallest_radius_mm)
         lumen = render(rng, vessels, block.shape, block.spacing)
         response = block.scanner_response(rng)
@@ -34,15 +35,20 @@ class TofSimulator:
         # Large arteries lie in fluid or bone, and sacs beside thrombus: all darker than brain.
         sleeve = ramp((rng.uniform(0.3, 2.5) - lumen.distance) / lumen.voxel_mm) * (lumen.radius > LARGE_RADIUS_MM)
         sleeve *= ramp(smooth_noise(rng, block.shape, 8) + rng.uniform(-1, 1)) * rng.uniform(0.2, 0.9)
+        # Blood is slower, and so dimmer, along an artery's wall, which moves its half contrast inwards.
+        slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 0.9)) * (lumen.kind == Kind.ARTERY)
+        laminar = 1 - slowness * np.clip(1 + lumen.distance / lumen.radius, 0, 1) ** 2
+        half_contrast = replace(lumen, distance=lumen.distance + 1.2 * block.blur_mm * slowness)
+        small_sac = (lumen.kind == Kind.SAC) * (lumen.distance < 0.4) * np.minimum(3 / lumen.radius, 2)
         return {
             "cover": along_axes(fraction, response),
-            "inflow": along_axes(fraction * lumen.flow * _flow_profile(rng, lumen), response),
+            "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
             "sleeve": blur(sleeve, block.blur_voxels),
             "peak": lumen.peak(block.blur_mm),
             "flow": lumen.flow,
             "faintest": FAINTEST_CONTRAST + WIDE_CONTRAST * ramp(lumen.radius - 1.1) * (lumen.kind != Kind.SAC),
-            "label": lumen.label(block.blur_mm),
-            "weight": lumen.emphasis(self.emphasis.thin_weight),
+            "label": half_contrast.label(block.blur_mm),
+            "weight": lumen.emphasis(self.emphasis.thin_weight) + SAC_WEIGHT * small_sac,
         }
 
     def patch(self, rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Patch:
@@ -120,7 +126,7 @@ def synthetic_tissue(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
 def _with_tof_flow(rng: Generator, vessels: list[Vessel]) -> list[Vessel]:
     """Slow blood is saturated: distal branches, veins and many sacs are dimmer than the trunks."""
     venous = log_uniform(rng, 0.15, 0.7)
-    dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.25, 1.1)}
+    dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.2, 1.0)}
     return [
         replace(vessel, flow=vessel.flow * rng.uniform(*dimming[vessel.kind]))
         for vessel in with_uneven_flow(rng, vessels, rng.uniform(0.3, 1))
