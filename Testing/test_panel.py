@@ -123,6 +123,7 @@ def test_a_batch_is_run_reviewed_and_corrected(slicer, widget, ui, tof, cta, tof
 
     click_row(0)
     assert ui.segmentEditor.segmentationNode() is batch.review.segmentationNode
+    assert (ui.segmentButton.enabled, ui.segmentButton.text) == (False, "This case is under review")
     edited = paint(slicer, batch.review.segmentationNode, batch.review.volumeNode, np.s_[:5], 1)
     ui.acceptButton.click()
     assert (column(3)[0], column(4)[0]) == ("accepted", "yes")

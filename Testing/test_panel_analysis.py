@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import trimesh
 
-from VesselSegLogic import VesselSegError
+from VesselSegLogic import VesselSegError, read_scan
 from VesselSegLogic.metrics import dice
+from VesselSegLogic.writing import write_image
 
 from .scenes import add_volume, mask_of, paint, wait_until
 from .shapes import GRIDS, drawn, rod
@@ -136,3 +137,18 @@ def test_export_writes_the_models_surface_and_hands_dicom_to_slicers_exporter(
     volume.SetAttribute("DICOM.instanceUIDs", "1.2.3")
     widget.logic.export(node, tmp_path / "seg.dcm")
     assert (tmp_path / "seg.dcm").read_text() == "vessels"
+
+
+def test_a_reviewed_case_keeps_its_isolated_trees_in_the_saved_mask(slicer, widget, tmp_path):
+    write_image(imaged(touching_pair()[1], 100, 400, 6), tmp_path / "in" / "a.nrrd")
+    widget.logic.batch(tmp_path / "in", tmp_path / "out")
+    review = widget.logic.openCase(tmp_path / "in", tmp_path / "out", "a")
+    keep, remove = (slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode") for _ in range(2))
+    keep.AddControlPoint(0, 0, -15)
+    remove.AddControlPoint(-5, -12, 0)
+    widget.logic.isolateTree(review.segmentationNode, keep, remove)
+    review.saveEdits()
+    assert not (tmp_path / "out" / "a" / "vessels-edited.nii.gz").exists()
+    review.segmentationNode.RemoveSegment("vessels")
+    review.close()
+    assert dice(read_scan(tmp_path / "out" / "a" / "vessels-edited.nii.gz").values, touching_pair()[0].values) > 0.85

@@ -81,8 +81,11 @@ class Panel:
         self._follow(self.logic.resultOf(volume))
         self.editor.edit(self.result, volume)
 
-        ui.segmentButton.enabled = bool(volume or self.task)
-        ui.segmentButton.text = _("Cancel") if self.task else _("Segment") if volume else _("Load a scan to segment")
+        obstacle = "" if volume else _("Load a scan to segment")
+        if self.batch.review and self.batch.review.volumeNode is volume:  # the verdict must be on the mask in view
+            obstacle = _("This case is under review")
+        ui.segmentButton.enabled = bool(self.task) or not obstacle
+        ui.segmentButton.text = _("Cancel") if self.task else obstacle or _("Segment")
         for widget in (ui.volumeSelector, ui.sampleButton, ui.modalityBox, ui.roiSelector, ui.advancedSection):
             widget.enabled = not self.task
         sensitivity = self.logic.sensitivity(self.result)

@@ -11,7 +11,7 @@ from VesselSegLogic.batch.records import EDITED_MASK, record_verdict, write_summ
 from VesselSegLogic.masks import Provenance
 from VesselSegLogic.scan import Scan
 
-from .vesselSegment import VesselSegment
+from .vesselSegment import VERSION_TAG, VesselSegment
 from .volumes import RAS_LPS, showInSlices
 
 
@@ -36,16 +36,16 @@ class CaseReview:
         return all(node.GetScene() for node in (self.volumeNode, self.segmentationNode))
 
     def saveEdits(self) -> None:
-        """Write the vessel segment beside the automatic mask, if it has changed."""
+        """Write the vessels beside the automatic mask, if they have changed."""
         from VesselSegLogic.batch.figures import describe_case  # SimpleITK would slow Slicer's start
         from VesselSegLogic.writing import write_mask
 
-        if not self.isOpen or not self._vessels.segment:
+        if not self.isOpen or not (parts := self._vesselSegments()):
             return
-        mask = slicer.util.arrayFromSegmentBinaryLabelmap(
-            self.segmentationNode, self._vessels.segmentId, self.volumeNode
-        )
-        edited = Scan((mask > 0).view(np.uint8), self._saved.affine)
+        masks = [
+            slicer.util.arrayFromSegmentBinaryLabelmap(self.segmentationNode, part, self.volumeNode) for part in parts
+        ]
+        edited = Scan(np.logical_or.reduce(masks).view(np.uint8), self._saved.affine)
         if not np.array_equal(edited.values, self._saved.values):
             write_mask(edited, replace(self._provenance, edited="yes"), self.output / self.case / EDITED_MASK)
             self._saved = edited
@@ -74,3 +74,8 @@ class CaseReview:
         self.saveEdits()
         record_verdict(self.output, self.case, verdict)
         write_summary(self.output)
+
+    def _vesselSegments(self) -> list[str]:
+        """The vessel segment and the trees isolated from it, but none that the user added for another purpose."""
+        segmentation = self.segmentationNode.GetSegmentation()
+        return [name for name in segmentation.GetSegmentIDs() if segmentation.GetSegment(name).HasTag(VERSION_TAG)]

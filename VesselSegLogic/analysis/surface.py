@@ -14,7 +14,7 @@ from ..grid import WHOLE, Box, only_within
 from ..scan import Scan
 from .voxels import NEIGHBOURHOOD, Voxels, to_patient
 
-AVERAGING_PASSES, SPREADING_PASSES = 3, 40
+AVERAGING_PASSES, SPREADING_PASSES = 3, 28
 ROUNDS = 2  # on cubic voxels; terraces between thick slices are wider, and get more
 FREEDOM_VOXELS = 0.49  # a vertex starts halfway between an inside and an outside voxel, and passes neither
 
@@ -112,6 +112,6 @@ def _smoothed(indices: np.ndarray, triangles: np.ndarray, spacing: np.ndarray, p
         normals /= np.sqrt(np.einsum("ij,ij->i", normals, normals))[:, None] + 1e-12
         lost = np.einsum("ij,ij->i", start - points, normals)
         for _ in range(SPREADING_PASSES):
-            lost = 0.3 * lost + 0.7 * (mean @ lost)
+            lost = mean @ lost
         points = np.minimum(np.maximum(points + lost[:, None] * normals, low), high)
     return np.where(pinned, indices, points / spacing)

@@ -47,7 +47,7 @@ class Voxels:
     """The non-zero voxels of a mask, in `array`: its box with an empty margin. Voxels are flat indices into that."""
 
     def __init__(self, mask: Scan) -> None:
-        box = bounding_box(mask.values != 0)
+        box = bounding_box(mask.values)
         self.array = np.ascontiguousarray(np.pad(mask.values[box] != 0, MARGIN))
         self.corner = np.array([part.start for part in box]) - MARGIN
         self.mask = mask
@@ -91,4 +91,6 @@ class Voxels:
     @cached_property
     def _outside(self) -> KDTree:
         beside = (self.all[:, None] + FACES @ self.strides).ravel()
-        return KDTree(self.points(np.unique(beside[~self.array.ravel()[beside]])), balanced_tree=False)
+        rim = np.zeros(self.array.size, bool)
+        rim[beside] = ~self.array.ravel()[beside]
+        return KDTree(self.points(np.flatnonzero(rim)), balanced_tree=False)
