@@ -164,6 +164,7 @@ def test_measuring_follows_an_edited_mask_without_segmenting_again(cohort, tof, 
     assert 0 < float(summary(output)["a"]["length_mm"]) < 0.6 * whole
     assert mask_times(output) == before
     assert (output / "a" / "branches.csv").exists()
+    assert "from before this run" in run_batch(folder, output, sensitivity=0).records[0].warnings[0]
 
 
 def test_the_report_is_self_contained_keeps_names_as_text_and_names_mixtures(cohort):

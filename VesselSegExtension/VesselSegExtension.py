@@ -43,10 +43,7 @@ class VesselSegExtension(ScriptedLoadableModule):
 
 
 class VesselSegExtensionLogic(Logic, ScriptedLoadableModuleLogic):
-    """All that the panel does, without dialogs.
-
-    node = VesselSegExtensionLogic().segment(volumeNode)
-    """
+    """All that the panel does, without dialogs: `VesselSegExtensionLogic().segment(volumeNode)`."""
 
 
 class VesselSegExtensionWidget(ScriptedLoadableModuleWidget):

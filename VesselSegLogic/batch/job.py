@@ -12,12 +12,13 @@ from ..files import file_hash, replacing
 from ..reading import read_scan
 from ..scan import Scan
 from .figures import describe_case
-from .records import MASK, RECORD, REVIEW, Record, current_figures, load_record
+from .records import EDITED_MASK, MASK, RECORD, REVIEW, Record, current_figures, load_record
 
 if TYPE_CHECKING:
     from ..pipeline import Segmentation
 
 Outcome = tuple[Scan, "Segmentation | None", float]  # without a result if only the figures are due
+OLDER_EDIT_WARNING = "The edited mask is from before this run, and the figures are its own; check that it still fits."
 KEPT_WARNING = "The scan or the settings have changed, but the mask was edited, so it was kept; delete it to redo it."
 
 
@@ -50,12 +51,9 @@ class Job:
 
     def finished(self) -> Record | None:
         """Return the record if there is nothing to do."""
+        wanted = "length_mm" if self.measure else "volume_ml"
         record = self._settled()
-        return (
-            record
-            if record and ("length_mm" if self.measure else "volume_ml") in current_figures(self._mask_path.parent)
-            else None
-        )
+        return record if record and wanted in current_figures(self._mask_path.parent) else None
 
     def _settled(self) -> Record | None:
         """Return the record if the mask must stay: it is up to date, or it is the user's."""
@@ -93,6 +91,7 @@ class Job:
         with replacing(self._mask_path) as draft:
             result.save(draft)
             new, old = file_hash(draft), file_hash(self._mask_path)
+            has_older_edit = new != old and self._mask_path.with_name(EDITED_MASK).exists()
             # The record goes first and names both masks, so that a kill cannot make either look like the user's.
             record = Record(
                 self.record.case,
@@ -101,7 +100,7 @@ class Job:
                 result.modality.name,
                 result.provenance.columns(Scan(result.mask, result.affine)),
                 round(seconds, 1),
-                list(result.warnings),
+                [*result.warnings, *([OLDER_EDIT_WARNING] if has_older_edit else [])],
                 fingerprint=self._fingerprint(),
                 mask_hashes=[new, old],
             )
