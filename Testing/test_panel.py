@@ -25,6 +25,7 @@ def test_two_clicks_lead_from_nothing_to_vessels_and_two_more_to_a_model_and_a_r
     assert press_segment() is ui.segmentEditor.segmentationNode() is not None
     assert ui.statusLabel.text.startswith("Segmented as TOF-MRA")
     ui.modelButton.click()
+    wait_until(slicer, lambda: ui.modelButton.enabled)
     assert slicer.util.getNode("*model").GetPolyData().GetNumberOfPolys() > 1000
     for is_shown in (True, False):
         ui.renderingButton.click()

@@ -94,11 +94,20 @@ def _measure(folder: Path, _emit: Emit, has_region: bool) -> Message:
     return {"branches": measured.branch_rows, "trees": measured.tree_rows}
 
 
+def _surface(folder: Path, _emit: Emit) -> Message:
+    from .analysis.surface import make_surface
+
+    surface = make_surface(Scan(take_array(folder, "mask"), take_array(folder, "affine")))
+    put_arrays(folder, points=surface.points, triangles=surface.triangles)
+    return {}
+
+
 JOBS: dict[str, Callable[..., Message]] = {
     "segment": _segment,
     "batch": _batch,
     "read_case": _read_case,
     "measure": _measure,
+    "surface": _surface,
 }
 
 

@@ -42,7 +42,7 @@ def main(path: str) -> None:
         print(f"Slider to {value}, mask:", timed(lambda: ui.sensitivitySlider.setProperty("value", value)))  # noqa: B023
         print("  then its surface:", timed(lambda: None, has_surface))
 
-    print("Create model:", timed(ui.modelButton.click))
+    print("Create model:", timed(ui.modelButton.click, lambda: not panel.task))
     print("Measure:", timed(ui.measureButton.click, lambda: not panel.analysis.task))
     measured = widget.logic.measure(panel.result)
     lengths = slicer.util.arrayFromTableColumn(measured.branches, "length_mm")

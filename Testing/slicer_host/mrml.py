@@ -45,6 +45,7 @@ def install():
         application_logic.SetModuleLogic(name, logic)
         setattr(slicer.modules, name.lower(), SimpleNamespace(name=name, logic=lambda logic=logic: logic))
     scene.AddObserver(scene.NodeAddedEvent, _add_to_hierarchy)
+    scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_from_hierarchy)
 
 
 @vtk.calldata_type(vtk.VTK_OBJECT)
@@ -52,6 +53,14 @@ def _add_to_hierarchy(scene, _event, node):
     if node.IsA("vtkMRMLDisplayableNode") and not scene.IsImporting():
         hierarchy = scene.GetSubjectHierarchyNode()
         hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_from_hierarchy(scene, _event, node):
+    if node.IsA("vtkMRMLDisplayableNode") and not scene.IsClosing():
+        hierarchy = scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False, False)
 
 
 class IOManager:

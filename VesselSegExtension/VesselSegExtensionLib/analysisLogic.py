@@ -26,17 +26,27 @@ ISOLATED_COLOUR = (0.95, 0.7, 0.2)
 class AnalysisLogic:
     def createModel(self, segmentationNode: Any, segmentId: str = SEGMENT_ID) -> Any:
         """Return a new model node with the segment's smooth surface, the same that `export` writes."""
-        from VesselSegLogic.analysis.polydata import surface_polydata
-        from VesselSegLogic.analysis.surface import make_surface
+        return self.startCreateModel(segmentationNode, segmentId).wait()
 
-        surface = make_surface(segments.maskOf(segmentationNode, segmentId))
-        model = slicer.modules.models.logic().AddModel(
-            _withNormals(surface_polydata(replace(surface, points=surface.points * segments.LPS_SIGNS)))
-        )
-        model.SetName(slicer.mrmlScene.GenerateUniqueName(f"{segmentationNode.GetName()} model"))
-        model.SetAndObserveTransformNodeID(segmentationNode.GetTransformNodeID())
-        model.GetDisplayNode().SetColor(segmentationNode.GetSegmentation().GetSegment(segmentId).GetColor())
-        return model
+    def startCreateModel(
+        self, segmentationNode: Any, segmentId: str = SEGMENT_ID, *, onFinished: Callable[[Task], None] | None = None
+    ) -> Task:
+        from VesselSegLogic.analysis.polydata import surface_polydata
+        from VesselSegLogic.analysis.surface import Surface
+
+        mask = segments.maskOf(segmentationNode, segmentId)
+        colour = segmentationNode.GetSegmentation().GetSegment(segmentId).GetColor()
+
+        def finish(_answer: dict[str, Any], arrays: dict[str, Any]) -> Any:
+            mesh = surface_polydata(Surface(arrays["points"] * segments.LPS_SIGNS, arrays["triangles"]))
+            model = slicer.modules.models.logic().AddModel(_withNormals(mesh))
+            model.SetName(slicer.mrmlScene.GenerateUniqueName(f"{segmentationNode.GetName()} model"))
+            model.SetAndObserveTransformNodeID(segmentationNode.GetTransformNodeID())
+            model.GetDisplayNode().SetColor(colour)
+            return model
+
+        arrays = {"mask": mask.values, "affine": mask.affine}
+        return Task("surface", {}, finish, arrays=arrays, nodes=[segmentationNode], onFinished=onFinished)
 
     def measure(self, segmentationNode: Any, segmentId: str = SEGMENT_ID, **options: Any) -> Any:
         """Return `MeasurementNodes`. The options are those of `startMeasure`."""

@@ -94,7 +94,7 @@ class Panel:
         self._isRefreshing = False
         canSlide = sensitivity is not None and not self.task
         _enable(ui.sensitivitySlider, canSlide, _("Takes in or leaves out faint branches. Your edits are kept."))
-        _enable(ui.modelButton, bool(self.result), _("Makes a model node of the vessels' surface."))
+        _enable(ui.modelButton, bool(self.result) and not self.task, _("Makes a model node of the vessels' surface."))
         ui.renderingButton.enabled = bool(volume)
         ui.renderingButton.toolTip = _("Shows the scan behind the vessels.") if volume else _("Load a scan first.")
         rendering = volume and volumes.renderingOf(volume)
@@ -185,11 +185,15 @@ class Panel:
 
     def _createModel(self) -> None:
         with self.status.reportingErrors():
-            self.status.say(
-                _("Made the model {name}.").format(
-                    name=self.logic.createModel(self.result, self.editor.segmentId()).GetName()
-                )
-            )
+            self.task = self.logic.startCreateModel(self.result, self.editor.segmentId(), onFinished=self._modelMade)
+            self.status.say(_("Making the model"))
+            self.refresh()
+
+    def _modelMade(self, task: Task) -> None:
+        self.task = None
+        if self.status.showEnd(task):
+            self.status.say(_("Made the model {name}.").format(name=task.result.GetName()))
+        self.refresh()
 
     def _showScanIn3D(self, visible: bool) -> None:
         with self.status.reportingErrors():
