@@ -32,6 +32,14 @@ def test_a_tof_is_not_taken_for_ct_when_its_brain_has_a_cts_value(tof, brain):
     assert decide_modality(with_values(tof, np.rint(tof.values * (brain / 100)))).name == "tof"
 
 
+@pytest.mark.parametrize("lowest", [0, -3])
+def test_a_tof_is_not_taken_for_ct_when_its_air_has_the_values_of_soft_tissue(tof, lowest):
+    values = np.pad(tof.values * 4.0, 12)
+    values = np.hypot(values, np.random.default_rng(0).rayleigh(28, values.shape))
+    values[::2, 0] = lowest  # interpolation can leave a few below zero
+    assert decide_modality(with_values(tof, values)).name == "tof"
+
+
 def test_a_cta_cropped_free_of_bone_and_air_is_still_a_cta(cta):
     soft = cropped(cta, np.s_[24:, :, :])
     soft.values[:, -12:] -= 32  # a cistern

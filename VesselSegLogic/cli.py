@@ -4,7 +4,7 @@ import argparse
 import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from . import __version__
 from .commands import add_compute_options, libraries_silenced, run_command
 from .errors import VesselSegError
 from .mask_commands import add_mask_commands
+
+HEADER_SECONDS = 0.05  # enough for a bad header to be refused without waiting for torch
 
 
 def show_progress(stage: str, share: float) -> None:
@@ -44,6 +46,8 @@ def segment_command(arguments: argparse.Namespace) -> None:
             inputs.append(path)
     with libraries_silenced(), ThreadPoolExecutor(1) as pool:  # the file is read while torch is imported
         reading = pool.submit(read_scan, arguments.input, series=arguments.series)
+        if wait([reading], HEADER_SECONDS).done:
+            reading.result()
         from .cleanup import CERTAIN
         from .picture import write_picture
         from .pipeline import segment

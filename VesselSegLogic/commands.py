@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from .errors import VesselSegError
+from .errors import VesselSegError, memory_errors_explained
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 
@@ -45,7 +45,8 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
     # A scheduler's SIGTERM unwinds like Ctrl-C, so that no draft file stays behind.
     usual_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        arguments.run(arguments)
+        with memory_errors_explained():
+            arguments.run(arguments)
     except (VesselSegError, OSError) as error:
         print(f"{parser.prog}: error: {error}", file=sys.stderr)
         return 1

@@ -15,11 +15,12 @@ class Cancelled(Exception):  # noqa: N818 - a request, not an error
 
 @contextlib.contextmanager
 def memory_errors_explained() -> Iterator[None]:
-    """NumPy, torch and ITK each have their own way to say that memory ran out."""
+    """NumPy, torch, ITK and the loader of libraries each have their own way to say that memory ran out."""
     try:
         yield
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search(r"allocate|bad_alloc|out of memory", str(error)):
+    except (MemoryError, RuntimeError, ImportError) as error:
+        is_about_memory = re.search(r"allocate|bad_alloc|out of memory|failed to map segment", str(error))
+        if not (isinstance(error, MemoryError) or is_about_memory):
             raise
         raise VesselSegError(
             "There is not enough memory for this scan; crop it to the head, or close other programs."

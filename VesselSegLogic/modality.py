@@ -89,7 +89,10 @@ def _is_hounsfield(sample: np.ndarray, is_ct: bool) -> bool:
     has_negative_tissue = _share(body, -500, -0.5) > 0 and _share(body, -12, 12) < 0.15
     # A dim TOF has brain at 40 too, but its air is a large share of faint noise.
     could_be_mr = _share(body, 0, 12) > 0.25
-    return has_air or (not could_be_mr and (is_ct or has_bone or has_negative_tissue))
+    # In any TOF the noise in the air can have the values of soft tissue, but it does not fill the middle.
+    middle = sample[tuple(slice(size // 4, size - size // 4) for size in sample.shape)]
+    is_cropped_ct = (has_bone or has_negative_tissue) and _share(middle[middle != 0], 12, 80) > 0.35
+    return has_air or (not could_be_mr and (is_ct or is_cropped_ct))
 
 
 def _is_offset_hounsfield(shifted: np.ndarray, is_ct: bool) -> bool:
