@@ -21,6 +21,7 @@ from VesselSegLogic.scan import Scan
 from . import volumes
 from .analysisLogic import AnalysisLogic
 from .review import CaseReview
+from .segments import referenceVolume
 from .tasks import Task
 from .vesselSegment import VesselSegment
 
@@ -96,9 +97,8 @@ class Logic(AnalysisLogic):
 
     def resultOf(self, volumeNode: Any) -> Any:
         """Return the newest segmentation that has this volume as its reference and a vessel segment, or None."""
-        role = slicer.vtkMRMLSegmentationNode.GetReferenceImageGeometryReferenceRole()
         for node in reversed(slicer.util.getNodesByClass("vtkMRMLSegmentationNode")) if volumeNode else ():
-            if node.GetNodeReference(role) is volumeNode and node.GetSegmentation().GetSegment(SEGMENT_ID):
+            if referenceVolume(node) is volumeNode and node.GetSegmentation().GetSegment(SEGMENT_ID):
                 return node
         return None
 
