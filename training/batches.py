@@ -18,7 +18,7 @@ from .simulation.tof import TofSimulator
 from .sources import Sources
 
 SCENE_MARGIN = 16  # voxels by which a scene is larger than a patch
-PATCHES_PER_SCENE = 11
+PATCHES_PER_SCENE = 15
 SCENES_IN_USE = 32
 # Brain's place among a head's z-scores, which stands in for statistics that a single patch cannot give.
 BRAIN_DEVIATION = 0.35

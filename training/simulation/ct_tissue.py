@@ -53,6 +53,19 @@ def with_bony_process(rng: Generator, tissue: Tissue, block: Block) -> Tissue:
     return Tissue(hu, np.maximum(tissue.marrow, inside))
 
 
+def with_turbinates(rng: Generator, tissue: Tissue) -> Tissue:
+    """Fill part of a block as the nose is: scrolls of porous bone, as dense as contrast, in mucosa with air between."""
+    shape = tissue.hu.shape
+    nose = ramp(plane(rng, shape) + 5 * smooth_noise(rng, shape, 12) - rng.uniform(0, 20))
+    across = np.abs(wavy_surface(rng, shape, rng.uniform(5, 11)))
+    core = rng.uniform(0.6, 2.6) * np.exp(0.45 * smooth_noise(rng, shape, 6))
+    coat = rng.uniform(1, 5) * np.exp(0.4 * smooth_noise(rng, shape, 9))
+    bone = ramp(core - across)
+    density = rng.uniform(280, 750) * np.exp(rng.uniform(0.1, 0.4) * smooth_noise(rng, shape, rng.uniform(0.7, 2)))
+    hu = mix(mix(AIR, rng.uniform(30, 70), ramp(core + coat - across)), density, bone)
+    return Tissue(mix(tissue.hu, hu, nose), mix(tissue.marrow, bone, nose))
+
+
 def edge_of_head(rng: Generator, tissue: Tissue) -> Tissue:
     """Turn most of a block into air, where a holder has room."""
     air = ramp(plane(rng, tissue.hu.shape) + rng.uniform(0, 30))

@@ -14,7 +14,7 @@ from .real_ct import Tissue
 from .render import LARGE_RADIUS_MM, Lumen, render
 from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view, randomly_turned, scanner_noise
 from .veins import deep_veins
-from .vessels import Kind, with_uneven_flow
+from .vessels import Kind, dimmed, with_uneven_flow
 
 PLAIN_SHARE = 0.12  # of patches, without contrast
 HOLDER_SHARE = 0.07  # of scenes, mostly air
@@ -31,9 +31,9 @@ class CtaSimulator:
         tissue = self._tissue(rng, block)
         if beside_holder := chance(rng, HOLDER_SHARE):
             tissue = ct_tissue.edge_of_head(rng, tissue)
-        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.4, thin_trees=2.5)
+        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.45, thin_trees=2.5, aneurysm_share=0.55)
         vessels += vessels_along_bone(rng, tissue.hu, block) + deep_veins(rng, block)
-        vessels = with_uneven_flow(rng, vessels, rng.uniform(0.1, 0.4))
+        vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.1, 0.4)), {Kind.SAC: (0.45, 1.1)})
         lumen = render(rng, no_thinner_than(vessels, self.emphasis.smallest_radius_mm), block.shape, block.spacing)
         hu, marrow = _with_canals(rng, tissue, lumen)
         if beside_holder or chance(rng, 0.3):
@@ -52,16 +52,17 @@ class CtaSimulator:
         # Beam hardening, scatter and the dura brighten the tissue beside bone, unevenly.
         glow = blur(np.maximum(hu - 200, 0), log_uniform(rng, 1.2, 4)) * np.exp(0.3 * smooth_noise(rng, block.shape, 4))
         plain += rng.uniform(0, 0.14) * glow
-        contrast = fraction * lumen.flow * (1 + rng.uniform(0, 0.08) * smooth_noise(rng, block.shape, 4))
+        contrast = fraction * lumen.flow * np.minimum(lumen.mottling(rng, (0.08, 0.25, 0.25)), 1.3)
         is_vein = lumen.kind == Kind.VEIN
         beside_bone = np.minimum(4 * blur(hu > 400, 2), 1) * (lumen.distance < 1.5)
         look_alike = blur((plain > 110) & (plain < 700), 0.6)  # marrow, the rim of bone, calcium and the holder
         arteries, veins = (along_axes(contrast * chosen, response) for chosen in (~is_vein, is_vein))
         # Bone may leave only a sliver of a vessel, which is then fainter than its calibre says.
         peak = np.minimum(lumen.peak(block.blur_mm) * lumen.flow, 2.5 * (arteries + veins).clip(min=0))
-        bone_weight = self.emphasis.bone_weight * (beside_bone + 3 * look_alike)
+        bone_weight = self.emphasis.bone_weight * (beside_bone * (1 + 2 * (plain > 280)) + 3 * look_alike)
         label = np.maximum(lumen.label(LABEL_BLUR * block.blur_mm), ramp(-2 * lumen.distance / lumen.voxel_mm))
-        label *= np.minimum(ramp(2 * room - 1), ramp((330 - plain) / 150))
+        # A sinus against the skull has no visible edge, so its label stops where the bone's blur begins.
+        label *= np.minimum(ramp(2 * room - 1), ramp((310 - 130 * is_vein - plain) / 120))
         label *= (blur(label, 1) > 0.33) | (blur(room, 1) > 0.8)  # a sliver on bone cannot be told from its rim
         return {
             "plain": plain + streaks,
@@ -76,7 +77,7 @@ class CtaSimulator:
     def patch(self, rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Patch:
         view = random_view(rng, scene, shape)
         image, label, weight = view["plain"] + rng.normal(0, 7), view["label"], view["weight"]
-        noise = log_uniform(rng, 4, 24)
+        noise = log_uniform(rng, 4, 30)
         if chance(rng, PLAIN_SHARE):
             image += 0.3 * view["tissue_gain"]  # dura is a little dense on its own
             label = np.zeros_like(label)
@@ -98,6 +99,8 @@ class CtaSimulator:
             tissue = heads[rng.integers(len(heads))].tissue(rng, block, self.emphasis.skull_base_share)
         else:
             tissue = ct_tissue.synthetic_tissue(rng, block)
+        if chance(rng, 0.25):
+            tissue = ct_tissue.with_turbinates(rng, tissue)
         if chance(rng, 0.15):
             tissue = ct_tissue.with_bony_process(rng, tissue, block)
         hu, marrow = ct_tissue.with_trabeculae(rng, tissue, block) if chance(rng, 0.85) else tissue
@@ -129,8 +132,8 @@ def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:
     lining = 45 + rng.uniform(0, 130) * chance(rng, 0.4) * ramp(lumen.distance / lumen.voxel_mm) * (hu > 200)
     hu = mix(hu, np.where(np.abs(hu) < 120, hu, lining.astype(np.float32)), canal)
 
-    if chance(rng, 0.2):
-        shell = ramp((rng.uniform(0.3, 0.7) - np.abs(lumen.distance - 0.2)) / lumen.voxel_mm)
+    if chance(rng, 0.3):
+        shell = ramp((rng.uniform(0.3, 0.9) - np.abs(lumen.distance - 0.3)) / lumen.voxel_mm)
         plaque = ramp(3 * (smooth_noise(rng, shape, rng.uniform(1.5, 4)) - rng.uniform(0.3, 1.3)))
         hu = mix(hu, rng.uniform(650, 1500), shell * plaque * cuts * (lumen.kind != Kind.VEIN))
     return Tissue(hu, marrow * (1 - canal))

@@ -26,7 +26,7 @@ def ramp(values: np.ndarray) -> np.ndarray:
     return np.clip(values + 0.5, 0, 1)
 
 
-def mix(under: np.ndarray, over: np.ndarray | float, share: np.ndarray) -> np.ndarray:
+def mix(under: np.ndarray | float, over: np.ndarray | float, share: np.ndarray) -> np.ndarray:
     return under + share * (over - under)
 
 

@@ -13,6 +13,7 @@ MARGIN_MM = 0.9  # distances are kept this far outside thin vessels ...
 WALL_MARGIN_MM = 2.6  # ... and this far outside large ones, which have walls and canals
 LARGE_RADIUS_MM = 1.15
 FAR_MM = 9.0
+SAC_WEIGHT = 2.0  # extra loss weight on a sac of 6 mm; smaller ones get more, since dropping one is the worst error
 STEPS_PER_MM = 128
 INDEX_BITS = 18
 # For a blurred cylinder: its radius, and how far outside its wall half the contrast lies, both in sigmas of the blur.
@@ -46,10 +47,16 @@ class Lumen:
         return 1 - np.exp(-np.minimum(self.radius**2 / (2 * blur_mm**2), 20))
 
     def emphasis(self, strength: float) -> np.ndarray:
-        """Return loss weights: raised around thin vessels, which are most of a tree's length, and on their axes."""
+        """Return loss weights: raised around thin vessels, which are most of a tree's length, and in sacs."""
         thinness = np.clip(1.5 - self.radius / 0.8, 0, 1)
         on_axis = self.distance + self.radius < 0.7 * self.voxel_mm
-        return 1 + strength * thinness * ((self.distance < MARGIN_MM) + 2 * on_axis.astype(np.float32))
+        sac = SAC_WEIGHT * np.clip(3 / self.radius, 0.6, 2) * ((self.kind == Kind.SAC) & (self.distance < 0.4))
+        return 1 + sac + strength * thinness * ((self.distance < MARGIN_MM) + 2 * on_axis.astype(np.float32))
+
+    def mottling(self, rng: Generator, strengths: Sequence[float]) -> np.ndarray:
+        """Return a gain for uneven flow or filling. `strengths` are the greatest deviations of its log, by `Kind`."""
+        strength = (rng.uniform(0, 1, len(Kind)) * strengths).astype(np.float32).take(self.kind.astype(np.intp))
+        return np.exp(strength * smooth_noise(rng, self.kind.shape, rng.uniform(2, 8) * rng.uniform(0.7, 1.4, 3)))
 
 
 def render(rng: Generator, vessels: Sequence[Vessel], shape: Sequence[int], spacing: np.ndarray) -> Lumen:

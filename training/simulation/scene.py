@@ -93,8 +93,8 @@ def coarsely_scanned(rng: Generator, image: np.ndarray) -> np.ndarray:
     """Make some images look upsampled from thick slices or large pixels."""
     if not chance(rng, 0.35):
         return image
-    thickness = np.full(3, rng.uniform(1, 1.6) if chance(rng, 0.25) else 1.0)
-    thickness[0] = rng.uniform(1, 2.1)
+    thickness = np.full(3, rng.uniform(1, 1.8) if chance(rng, 0.33) else 1.0)
+    thickness[0] = rng.uniform(1, 2.3)
     matrices = [
         thick_slice_matrix(rng, size, step) if step > 1 else np.eye(size)
         for size, step in zip(image.shape, thickness, strict=True)

@@ -11,13 +11,12 @@ from .anatomy import no_thinner_than, random_vessels
 from .fields import along_axes, blur, chance, log_uniform, mix, plane, ramp, smooth_noise, wavy_surface
 from .render import LARGE_RADIUS_MM, Lumen, render
 from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view, randomly_turned, scanner_noise
-from .vessels import Kind, Vessel, with_uneven_flow
+from .vessels import Kind, Vessel, dimmed, with_uneven_flow
 
 # A drawn vessel that stands out less than this from even tissue is left out of the loss. A wide one, which
 # would otherwise look like fat, needs `WIDE_CONTRAST` more.
 FAINTEST_CONTRAST = 0.14
 WIDE_CONTRAST = 0.4
-SAC_WEIGHT = 2.0  # extra loss weight on a sac of 6 mm; smaller ones get more, since dropping one is the worst error
 FAT_WEIGHT = 2.0  # extra loss weight on bright tissue that is not vessel
 
 
@@ -39,7 +38,6 @@ class TofSimulator:
         slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 0.9)) * (lumen.kind == Kind.ARTERY)
         laminar = 1 - slowness * np.clip(1 + lumen.distance / lumen.radius, 0, 1) ** 2
         half_contrast = replace(lumen, distance=lumen.distance + 1.2 * block.blur_mm * slowness)
-        small_sac = (lumen.kind == Kind.SAC) * (lumen.distance < 0.4) * np.minimum(3 / lumen.radius, 2)
         return {
             "cover": along_axes(fraction, response),
             "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
@@ -48,13 +46,13 @@ class TofSimulator:
             "flow": lumen.flow,
             "faintest": FAINTEST_CONTRAST + WIDE_CONTRAST * ramp(lumen.radius - 1.1) * (lumen.kind != Kind.SAC),
             "label": half_contrast.label(block.blur_mm),
-            "weight": lumen.emphasis(self.emphasis.thin_weight) + SAC_WEIGHT * small_sac,
+            "weight": lumen.emphasis(self.emphasis.thin_weight),
         }
 
     def patch(self, rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Patch:
         view = random_view(rng, scene, shape)
         tissue, known, clipped = self._background(rng, shape)
-        contrast = rng.uniform(1.5, 4) if clipped else log_uniform(rng, 1.5, 11)
+        contrast = rng.uniform(1.5, 4) if clipped else log_uniform(rng, 1.5, 13)
         if chance(rng, 0.12):
             view = {name: np.zeros(shape, np.float32) + (name == "weight") for name in view}
 
@@ -68,10 +66,10 @@ class TofSimulator:
         unknown = np.where(drawn > 0.5, standing_out < view["faintest"], known == UNKNOWN)
         weight = (view["weight"] + FAT_WEIGHT * ramp(3 * (tissue - 1.3)) * (label + view["cover"] < 0.05)) * ~unknown
 
-        image *= np.exp(rng.normal(0, 0.17) + rng.uniform(0, 0.2) * smooth_noise(rng, shape, 30))
+        image *= np.exp(rng.normal(0, 0.2) + rng.uniform(0, 0.2) * smooth_noise(rng, shape, 30))
         if chance(rng, 0.3):
             image *= _slab_fading(rng, shape[0])[:, None, None]
-        image = np.abs(image + log_uniform(rng, 0.015, 0.12) * scanner_noise(rng, shape))
+        image = np.abs(image + log_uniform(rng, 0.015, 0.16) * scanner_noise(rng, shape))
         if clipped:
             image = np.minimum(image, rng.uniform(1.9, 2.6))
         image = coarsely_scanned(rng, image)
@@ -126,11 +124,8 @@ def synthetic_tissue(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
 def _with_tof_flow(rng: Generator, vessels: list[Vessel]) -> list[Vessel]:
     """Slow blood is saturated: distal branches, veins and many sacs are dimmer than the trunks."""
     venous = log_uniform(rng, 0.15, 0.7)
-    dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.2, 1.0)}
-    return [
-        replace(vessel, flow=vessel.flow * rng.uniform(*dimming[vessel.kind]))
-        for vessel in with_uneven_flow(rng, vessels, rng.uniform(0.3, 1))
-    ]
+    dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.15, 1.0)}
+    return dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.3, 1)), dimming)
 
 
 def _flow_profile(rng: Generator, lumen: Lumen) -> np.ndarray:
@@ -138,8 +133,7 @@ def _flow_profile(rng: Generator, lumen: Lumen) -> np.ndarray:
     shape = lumen.distance.shape
     inwards = np.clip((-lumen.distance - 0.35) / (0.5 * lumen.radius), 0, 1) * (lumen.radius > LARGE_RADIUS_MM)
     core = inwards * ramp(smooth_noise(rng, shape, rng.uniform(3, 8)) + rng.uniform(-1.5, 0.8)) * rng.uniform(0.2, 0.85)
-    swirl = np.where(lumen.kind == Kind.SAC, np.float32(rng.uniform(0.05, 0.35)), np.float32(rng.uniform(0, 0.1)))
-    return (1 - core) * np.exp(swirl * smooth_noise(rng, shape, rng.uniform(2, 6)))
+    return (1 - core) * np.minimum(lumen.mottling(rng, (0.14, 0.2, 0.55)), 2)
 
 
 def _slab_fading(rng: Generator, slices: int) -> np.ndarray:

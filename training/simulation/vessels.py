@@ -118,16 +118,29 @@ def sinus(rng: Generator, path: np.ndarray, radius: float) -> list[Vessel]:
 
 
 def aneurysm(rng: Generator, parent: Vessel, index: int, diameter_mm: float) -> Vessel:
-    """A sac on the side of the parent's sphere `index`: one dome and up to three lobes."""
+    """A sac on the side of the parent's sphere `index`: a dome, low or tall and leaning, and up to three lobes."""
     along = parent.points[min(index + 1, len(parent.points) - 1)] - parent.points[max(index - 1, 0)]
     outward = np.cross(along + 1e-6, direction(rng))
     outward /= np.linalg.norm(outward)
     radius = diameter_mm / 2
-    dome = parent.points[index] + outward * (0.7 * parent.radii[index] + radius * rng.uniform(0.4, 0.9))
-    lobes = rng.uniform(0.35, 0.9, rng.integers(0, 4))
-    points = [dome, *(dome + (direction(rng) + 0.5 * outward) * radius * (1.15 - lobe) for lobe in lobes)]
-    radii = radius * np.concatenate([[1], lobes])
-    return Vessel(np.array(points), radii, np.ones(len(radii)), Kind.SAC)
+    base = parent.points[index] + outward * (0.7 * parent.radii[index] + radius * rng.uniform(0.1, 0.95))
+    stretch = (outward + 0.6 * direction(rng)) * radius * rng.uniform(0, 1.1) * chance(rng, 0.5)
+    lobes = rng.uniform(0.3, 0.9, rng.integers(0, 4))
+    tips = [base + stretch + (direction(rng) + 0.5 * outward) * radius * (1.2 - lobe) for lobe in lobes]
+    radii = radius * np.concatenate([np.linspace(1, rng.uniform(0.75, 1.1), 4), lobes])
+    return Vessel(np.array([*np.linspace(base, base + stretch, 4), *tips]), radii, np.ones(len(radii)), Kind.SAC)
+
+
+def _branches_at_neck(rng: Generator, parent: Vessel, index: int, sac: Vessel) -> list[Vessel]:
+    """Most sacs sit in a fork, whose branches leave from the neck and wrap around the dome."""
+    outward = sac.points[0] - parent.points[index]
+    branches = []
+    for _ in range(rng.integers(0, 3)):
+        heading = np.cross(outward, direction(rng))
+        heading = heading / np.linalg.norm(heading) + rng.uniform(-0.2, 0.9) * outward / np.linalg.norm(outward)
+        radius = min(parent.radii[index] * rng.uniform(0.4, 0.9), 1.5)
+        branches.append(tube(rng, parent.points[index] + winding_path(rng, heading, 30, radius), radius, taper=0.8))
+    return branches
 
 
 def recalibred(vessel: Vessel, index: int, factor: float, length_mm: float) -> Vessel:
@@ -152,16 +165,22 @@ def with_disease(rng: Generator, vessels: Sequence[Vessel], focus: np.ndarray, a
         if vessel.kind == Kind.ARTERY and radius > 0.6 and distances[index] < 16:
             if sacs:
                 diameter = log_uniform(rng, max(2, 1.3 * radius), 25 if sacs == 1 else 9)
-                result.append(aneurysm(rng, vessel, index, diameter))
+                sac = aneurysm(rng, vessel, index, diameter)
+                result += [sac, *_branches_at_neck(rng, vessel, index, sac)]
                 sacs -= 1
-            elif chance(rng, 0.15):
+            elif chance(rng, 0.22):
                 vessel = recalibred(vessel, index, rng.uniform(0.2, 0.7), rng.uniform(2, 4) * (1 + radius))
-            elif chance(rng, 0.04):
+            elif chance(rng, 0.06):
                 vessel = recalibred(vessel, index, rng.uniform(1.3, 2.2), rng.uniform(4, 8) * radius)
-            elif chance(rng, 0.05):
-                vessel = occluded(vessel, index, rng.uniform(2, 8))
+            elif chance(rng, 0.12):
+                vessel = occluded(vessel, index, log_uniform(rng, 1.5, 8))
         result.append(vessel)
     return result
+
+
+def dimmed(rng: Generator, vessels: Sequence[Vessel], ranges: dict[Kind, tuple[float, float]]) -> list[Vessel]:
+    """Scale each vessel's brightness by a factor from its kind's range."""
+    return [replace(vessel, flow=vessel.flow * rng.uniform(*ranges.get(vessel.kind, (1, 1)))) for vessel in vessels]
 
 
 def with_uneven_flow(rng: Generator, vessels: Sequence[Vessel], unevenness: float) -> list[Vessel]:
