@@ -8,9 +8,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from VesselSegLogic import Cancelled, Scan, VesselSegError, read_scan, segment
+from VesselSegLogic.cleanup import MaskRule
 from VesselSegLogic.inference import vessel_probability
 from VesselSegLogic.metrics import dice
 from VesselSegLogic.model import load_model
+from VesselSegLogic.networks import int8
 from VesselSegLogic.samples import sample_paths
 from VesselSegLogic.tiles import plan_tiles
 from VesselSegLogic.weights import bundled_path
@@ -85,7 +87,29 @@ def test_the_mr_intensity_scale_does_not_matter(tof, tof_result, change):
 def test_tiles_and_fast_precision_agree_with_one_dense_float32_pass(modality):
     scan, model = read_scan(sample_paths(modality)[0]), load_model(bundled_path(modality))
     dense = vessel_probability(scan, model, CPU, precision=torch.float32)
-    assert dice(vessel_probability(scan, model, CPU, largest_core=48) > 127, dense > 127) > 0.98
+    assert dice(vessel_probability(scan, model, CPU, tile_voxels=64**3) > 127, dense > 127) > 0.98
+
+
+@pytest.mark.parametrize("modality", ["tof", "cta"])
+@pytest.mark.parametrize("precision", [torch.int8, torch.float16])
+def test_each_number_format_gives_the_mask_of_float32(modality, precision):
+    if precision == torch.int8 and not int8.is_available():
+        pytest.skip("this torch or CPU has no fast int8")
+    scan, model = (
+        cropped(read_scan(sample_paths(modality)[0]), np.s_[24:56, 24:72, 8:56]),
+        load_model(bundled_path(modality)),
+    )
+    exact, fast = (vessel_probability(scan, model, CPU, precision=kind) for kind in (torch.float32, precision))
+    assert not np.array_equal(exact, fast)
+    assert dice(exact > 127, fast > 127) > 0.99
+
+
+def test_the_papers_clean_up_removes_thin_branches_and_the_default_keeps_them():
+    probability = np.zeros((20, 20, 40), np.uint8)
+    probability[6:14, 6:14, 2:20] = probability[10, 10, 20:38] = 255
+    kept, eroded = (MaskRule(0.5, 0.5, 1, is_papers).apply(probability, 1) for is_papers in (False, True))
+    assert np.array_equal(kept, probability > 0)
+    assert eroded[8:12, 8:12, 4:18].all() and not eroded[..., 22:].any()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -93,11 +117,11 @@ def test_cores_cover_the_tissue_once_inside_aligned_windows(seed):
     rng = np.random.default_rng(seed)
     tissue = ndimage.maximum_filter(rng.random(rng.integers(4, 90, 3)) < 0.0005, 5)
     covered = np.zeros(tissue.shape, int)
-    for tile in plan_tiles(tissue, 8, largest_core=32):
+    for tile in plan_tiles(tissue, 8, most_voxels=56**3):
         covered[tile.core] += 1
         assert all(part.start % 8 == part.stop % 8 == 0 for part in tile.window)
         assert np.zeros(tile.shape)[tile.core_in_window].shape == covered[tile.core].shape
-        assert max(tile.shape) <= 64
+        assert np.prod(tile.shape) <= 64**3
     assert covered.max() <= 1
     assert covered[tissue].all()
 

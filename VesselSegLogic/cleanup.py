@@ -21,11 +21,13 @@ class MaskRule:
         threshold: the probability at a vessel's edge.
         seed_threshold: a piece of the mask is kept if it reaches this probability ...
         smallest_piece_mm3: ... and has at least this volume.
+        erode_and_smooth: the dual-path paper's steps first: an opening by one voxel, then a blur of the surface.
     """
 
     threshold: float
     seed_threshold: float
     smallest_piece_mm3: float
+    erode_and_smooth: bool = False
 
     def apply(self, probability: np.ndarray, voxel_mm3: float, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
         """Return a uint8 mask. Sensitivity, from 0 to 100, decides which branches count; edges stay at `threshold`."""
@@ -44,6 +46,10 @@ class MaskRule:
             # The doubtful rim of a likely vessel stays out, except where a faint branch leaves through it.
             faint = inside > branch
             likely |= faint & _grown(faint & ~_grown(likely))
+        if self.erode_and_smooth:
+            likely = (
+                ndimage.gaussian_filter(ndimage.binary_opening(likely), 0.7, output=np.float32, mode="constant") > 0.5
+            )
         seeds = inside > level(0.98, self.seed_threshold, self.threshold)
         mask = np.zeros(probability.shape, np.uint8)
         mask[box] = pieces_with_seeds(likely, seeds, self.smallest_piece_mm3 / voxel_mm3)

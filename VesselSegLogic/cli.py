@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
-from .commands import add_compute_options, libraries_silenced, run_command
+from .commands import add_compute_options, importing_torch, libraries_silenced, run_command
 from .errors import VesselSegError
+from .evaluate_command import add_evaluate_command
 from .mask_commands import add_mask_commands
 
 HEADER_SECONDS = 0.05  # enough for a bad header to be refused without waiting for torch
@@ -44,7 +45,7 @@ def segment_command(arguments: argparse.Namespace) -> None:
         if path:
             check_output(path, *inputs, endings=endings)
             inputs.append(path)
-    with libraries_silenced(), ThreadPoolExecutor(1) as pool:  # the file is read while torch is imported
+    with libraries_silenced(), importing_torch(), ThreadPoolExecutor(1) as pool:
         reading = pool.submit(read_scan, arguments.input, series=arguments.series)
         if wait([reading], HEADER_SECONDS).done:
             reading.result()
@@ -54,7 +55,7 @@ def segment_command(arguments: argparse.Namespace) -> None:
 
         scan = reading.result()
     try:
-        result = segment(scan, progress=show_progress, **segmentation_options(arguments))
+        result = segment(scan, progress=show_progress, float32=arguments.float32, **segmentation_options(arguments))
     finally:
         show_progress("", 1)
     result.save(arguments.output)
@@ -127,6 +128,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command.add_argument("--save-scan", type=Path, metavar="FILE", help="also write the scan, on the mask's grid")
     command.add_argument("--save-probability", type=Path, metavar="FILE", help="also write the probability, 0 to 1")
     command.add_argument("--picture", type=Path, metavar="PNG", help="also write three MIPs with the mask over them")
+    command.add_argument("--float32", action="store_true", help="use no faster number format; for checking them")
     add_segmentation_options(command)
 
     command = commands.add_parser("batch", help="segment every scan in a folder; a rerun does only what is left")
@@ -139,6 +141,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add_segmentation_options(command)
 
     add_mask_commands(commands)
+    add_evaluate_command(commands)
 
     command = commands.add_parser("demo", help="segment the shipped simulated scans and score them")
     command.set_defaults(run=demo_command)

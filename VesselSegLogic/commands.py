@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -37,6 +38,20 @@ def libraries_silenced() -> Iterator[None]:
     finally:
         os.dup2(usual, 2)
         os.close(usual)
+
+
+@contextlib.contextmanager
+def importing_torch() -> Iterator[None]:
+    """Torch makes a million lasting objects: keep the collector off them, and let a reading thread in between."""
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(5e-5)  # gzip asks for the interpreter again after every 8 kB
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(usual_interval)
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

@@ -1,6 +1,8 @@
 """Where the network runs, and in what precision and memory layout."""
 
 import contextlib
+import ctypes
+import platform
 from collections.abc import Iterator
 
 import torch
@@ -29,15 +31,13 @@ def describe(device: torch.device) -> str:
     return f"The GPU ({card}, with PyTorch {torch.__version__})"
 
 
-def fast_precision(device: torch.device) -> torch.dtype:
-    """Return bfloat16 where the hardware computes in it, and float32 where it would only be emulated."""
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether the hardware computes in bfloat16, rather than emulating it."""
     if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device)[0] >= 8
-    else:
-        # torch 2.2 cannot tell, and so gets float32. The second test follows oneDNN's own limit on instructions.
-        has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        native = device.type == "cpu" and has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return torch.bfloat16 if native else torch.float32
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    # torch 2.2 cannot tell, and so gets float32. The second test follows oneDNN's own limit on instructions.
+    has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return device.type == "cpu" and has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def to_channels_last(network: nn.Module) -> None:
@@ -57,3 +57,21 @@ def cpu_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def memory_reused() -> Iterator[None]:
+    """Keep freed blocks for the next layer. glibc returns large ones at once, which doubles a run's time."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # the numbers of these options in malloc.h
+    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.mallopt(mmap_max, 0)
+    try:
+        yield
+    finally:  # to where glibc's own adjustment ends in any process that frees large blocks
+        for option, value in ((mmap_max, 2**16), (mmap_threshold, 2**25), (trim_threshold, 2**26)):
+            libc.mallopt(option, value)
+        libc.malloc_trim(0)

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 
 class VesselSegError(Exception):
@@ -11,6 +11,12 @@ class VesselSegError(Exception):
 
 class Cancelled(Exception):  # noqa: N818 - a request, not an error
     """The caller asked for the run to stop."""
+
+
+def all_faults(faults: Sequence[str]) -> VesselSegError:
+    """Return one error that lists them all, so that they can be put right in one go."""
+    lines = list(dict.fromkeys(faults))
+    return VesselSegError(lines[0] if len(lines) == 1 else "\n  ".join([f"{len(lines)} things to put right:", *lines]))
 
 
 @contextlib.contextmanager

@@ -6,15 +6,16 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from .acceleration import accelerated, fastest_precision
 from .cleanup import CERTAIN
-from .devices import fast_precision, to_channels_last
 from .errors import VesselSegError
-from .grid import WHOLE, Box, Orientation, WorkingGrid, near_body, only_within
+from .grid import WHOLE, Box, only_within
 from .model import Model
-from .networks import fold
-from .normalisation import NORMALISATIONS
 from .scan import Scan
-from .tiles import LARGEST_CORE, plan_tiles
+from .tiles import plan_tiles
+from .working_grid import WorkingScan, as_bytes
+
+GPU_TILE_FACTOR = 3  # larger tiles fill a GPU as a batch of small ones would, and waste less on halo
 
 
 def vessel_probability(
@@ -25,49 +26,33 @@ def vessel_probability(
     region: Box = WHOLE,
     report: Callable[[float], None] = lambda _: None,
     precision: torch.dtype | None = None,
-    largest_core: int = LARGEST_CORE,
+    tile_voxels: int | None = None,
 ) -> np.ndarray:
-    """Return bytes from 0 to `CERTAIN`, shaped like the scan. `report` gets the share done before each tile.
-
-    The levels and the grid come from the whole scan, so a region gets the same answer as it does in a whole run.
-    """
-    orientation = Orientation.of(scan)
-    values = orientation.view(scan.values)
-    normalisation = NORMALISATIONS[model.settings.normalisation]
-    levels = normalisation.measure(values)
-    tissue = scan.values > levels.offset + normalisation.tissue * levels.scale
-    spacing = scan.spacing[list(orientation.order)]
-    if is_ct := model.settings.modality == "cta":
-        oriented = orientation.view(tissue)
-        oriented &= near_body(oriented, spacing)
-    grid = WorkingGrid.around(orientation.view(tissue), spacing, model.settings.spacing_mm)
-    wanted = grid.covers(orientation.view(only_within(tissue, region)))
-    tiles = plan_tiles(wanted, model.network.size_multiple, largest_core)
+    """Return bytes from 0 to `CERTAIN`, shaped like the scan. `report` gets the share done before each tile."""
+    working = WorkingScan(scan, model.settings)
+    tile_voxels = tile_voxels or model.network.tile_voxels * (GPU_TILE_FACTOR if device.type == "cuda" else 1)
+    wanted = working.grid.covers(only_within(working.tissue, region))
+    tiles = plan_tiles(wanted, model.network.size_multiple, tile_voxels)
     del wanted
+    precision = precision or fastest_precision(model, device)
+    network = accelerated(model, device, precision)
 
-    network = fold(model.network).to(device, precision or fast_precision(device))
-    to_channels_last(network)
-    working = np.zeros(grid.shape, np.uint8)
+    answer = np.zeros(working.grid.shape, np.uint8)
     done, total = 0, sum(math.prod(tile.shape) for tile in tiles)
     for tile in tiles:
         report(done / total)
-        block = (grid.read(values, tile.window) - np.float32(levels.offset)) / np.float32(levels.scale)
-        beyond = [(0, full - size) for full, size in zip(tile.shape, block.shape, strict=True)]
-        image = normalisation.compress(np.pad(block, beyond, constant_values=normalisation.air))
         with torch.inference_mode():
-            logits = network(_as_tensor(image, torch.float32).to(device)[None, None])[0, 0][tile.core_in_window]
-            if not logits.sum().isfinite():  # bfloat16 has float32's range, so trying that instead would not help
+            image = working.normalisation.compress(working.read(tile.window, device))
+            logits = network(image[None, None])[0, 0][tile.core_in_window]
+            if not logits.sum().isfinite():
+                if precision == torch.float16:
+                    raise RuntimeError("The model's values overflow half precision")
                 raise VesselSegError("The model gave values that are not numbers; its file is damaged, so use another.")
-            _as_tensor(working, torch.uint8)[tile.core] = logits.sigmoid().mul_(CERTAIN).round_().byte().cpu()
+            answer[tile.core] = as_bytes(logits.sigmoid().mul_(CERTAIN).round_())
         done += math.prod(tile.shape)
 
     probability = np.zeros(scan.values.shape, np.uint8)
-    grid.write_back(working, orientation.view(probability))
-    if is_ct:  # not so in TOF, where a lumen's dark core can be darker than tissue
-        probability *= tissue
+    working.grid.write_back(answer, probability, device)
+    if model.settings.modality == "cta":  # not so in TOF, where a lumen's dark core can be darker than tissue
+        probability *= working.tissue.view(np.uint8)
     return only_within(probability, region)
-
-
-def _as_tensor(array: np.ndarray, dtype: torch.dtype) -> torch.Tensor:
-    """Share memory without torch's NumPy bridge, which fails for torch 2.2 beside NumPy 2, as in Slicer on macOS."""
-    return torch.frombuffer(array, dtype=dtype).view(array.shape)

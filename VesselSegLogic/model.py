@@ -2,7 +2,7 @@
 
 import functools
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from .errors import VesselSegError
 from .files import file_hash, replacing
 from .modality import MODALITIES
 from .networks import Network, build_network
+from .networks.int8 import Ranges
 from .normalisation import NORMALISATIONS
 
 FORMAT_VERSION = 1
@@ -27,7 +28,7 @@ class ModelSettings:
         architecture: the network's name and options, for `build_network`.
         spacing_mm: the least and greatest voxel size that the network knows; others are resampled.
         normalisation: a key of `NORMALISATIONS`.
-        threshold, seed_threshold, smallest_piece_mm3: see `MaskRule`.
+        threshold, seed_threshold, smallest_piece_mm3, erode_and_smooth: see `MaskRule`.
     """
 
     modality: str
@@ -37,6 +38,7 @@ class ModelSettings:
     threshold: float
     seed_threshold: float
     smallest_piece_mm3: float
+    erode_and_smooth: bool = False
 
     def __post_init__(self) -> None:
         if self.modality not in MODALITIES or self.normalisation not in NORMALISATIONS:
@@ -47,14 +49,15 @@ class ModelSettings:
 
     @property
     def mask_rule(self) -> MaskRule:
-        return MaskRule(self.threshold, self.seed_threshold, self.smallest_piece_mm3)
+        return MaskRule(self.threshold, self.seed_threshold, self.smallest_piece_mm3, self.erode_and_smooth)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     network: Network
     settings: ModelSettings
     provenance: dict[str, Any]
+    ranges: Ranges = field(default_factory=dict)  # without them, the network does not run in int8
     hash: str = ""  # the start of its file's SHA-256
 
 
@@ -69,6 +72,7 @@ def save_model(model: Model, path: Path) -> None:
         "settings": asdict(model.settings),
         "provenance": model.provenance,
         "tensors": tensors,
+        "ranges": model.ranges,
     }
     with replacing(path) as draft:
         torch.save(content, draft)
@@ -98,7 +102,7 @@ def _load(path: Path, _modified: int) -> Model:
         settings = ModelSettings(**content["settings"])
         network = build_network(settings.architecture)
         network.load_state_dict(content["tensors"])
-        return Model(network.eval(), settings, content["provenance"], file_hash(path)[:12])
+        return Model(network.eval(), settings, content["provenance"], content.get("ranges", {}), file_hash(path)[:12])
     except VesselSegError:
         raise
     except Exception as error:  # a foreign file fails in the unpickler in any number of ways

@@ -6,8 +6,12 @@ brain for TOF, HU for CTA. `Normalisation.compress` then squeezes those units fo
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 SAMPLE_STEP = 3  # statistics read every third voxel along each axis
 # With its background zeroed, a scan keeps under a tenth of its box; a head fills about half of its own.
@@ -67,14 +71,14 @@ def z_score_levels(values: np.ndarray) -> Levels:
     return Levels(float(head.mean()), float(head.std()) or 1.0) if len(head) else brain
 
 
-def _compress_tof(brains: np.ndarray) -> np.ndarray:
-    return 2 * np.log(0.5 + 0.5 * np.clip(brains, 0, 30))
+def _compress_tof(brains: "Tensor") -> "Tensor":
+    return brains.clamp(0, 30).mul_(0.5).add_(0.5).log_().mul_(2)
 
 
-def _compress_cta(hu: np.ndarray) -> np.ndarray:
+def _compress_cta(hu: "Tensor") -> "Tensor":
     # Steep around brain, where thin vessels are 30 HU brighter, and flat in dense bone.
-    excess = (np.clip(hu, AIR_HU, DENSEST_HU) - 40) / 100
-    return np.copysign(np.log(1 + np.abs(excess)), excess)
+    excess = hu.clamp(AIR_HU, DENSEST_HU).sub_(40).mul_(0.01)
+    return excess.abs().add_(1).log_().copysign_(excess)
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,13 @@ class Normalisation:
     """`air` is the value of empty space and `tissue` the least value of the head, both in the modality's units."""
 
     measure: Callable[[np.ndarray], Levels]
-    compress: Callable[[np.ndarray], np.ndarray]
+    compress: Callable[["Tensor"], "Tensor"]
     air: float
     tissue: float
 
 
 NORMALISATIONS = {
     "brain-log": Normalisation(brain_levels, _compress_tof, air=0.0, tissue=0.5),
-    "z-score": Normalisation(z_score_levels, np.asarray, air=-3.0, tissue=-2.0),
+    "z-score": Normalisation(z_score_levels, lambda scores: scores, air=-3.0, tissue=-2.0),
     "hounsfield-log": Normalisation(lambda _: Levels(), _compress_cta, air=AIR_HU, tissue=-200.0),
 }

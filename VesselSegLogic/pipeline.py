@@ -10,7 +10,7 @@ import torch
 
 from . import __version__, advice
 from .cleanup import DEFAULT_SENSITIVITY, MaskRule, check_sensitivity
-from .devices import choose_device, cpu_threads, describe
+from .devices import choose_device, cpu_threads, describe, memory_reused
 from .errors import Cancelled, VesselSegError, memory_errors_explained
 from .grid import WHOLE, Box
 from .inference import vessel_probability
@@ -66,6 +66,7 @@ def segment(
     region: Box = WHOLE,
     device: str = "auto",
     threads: int | None = None,
+    float32: bool = False,
     progress: Callable[[str, float], None] | None = None,
     cancelled: Callable[[], bool] | None = None,
 ) -> Segmentation:
@@ -79,6 +80,7 @@ def segment(
         region: slices (k, j, i) to which the work is limited.
         device: "auto" (CUDA if present, else the CPU), "cpu", "cuda" or "mps".
         threads: how many CPU threads to use.
+        float32: run in float32, instead of the fastest number format that the device has.
         progress: called with the stage's name and the share of the job that is done.
         cancelled: asked between tiles; when it returns true, `Cancelled` is raised.
 
@@ -104,9 +106,14 @@ def segment(
     warnings = [*scan.warnings, *decided.warnings, *advice.grid_warnings(scan, model.settings.spacing_mm)]
 
     def run_on(where: torch.device) -> np.ndarray:
-        with cpu_threads(threads):
+        with cpu_threads(threads), memory_reused():
             return vessel_probability(
-                scan, model, where, region=region, report=lambda done: report("Finding vessels", 0.05 + 0.85 * done)
+                scan,
+                model,
+                where,
+                region=region,
+                precision=torch.float32 if float32 else None,
+                report=lambda done: report("Finding vessels", 0.05 + 0.85 * done),
             )
 
     where = choose_device(device)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from .grid import Box
 from .normalisation import bounding_box
 
-LARGEST_CORE = 160  # voxels along an axis
+SMALLEST_CORE = 32  # voxels along an axis
 HALO = 16  # voxels of context on each side of a core, computed and thrown away
 
 
@@ -32,13 +33,15 @@ class Tile:
         )
 
 
-def plan_tiles(tissue: np.ndarray, multiple: int, largest_core: int = LARGEST_CORE) -> list[Tile]:
+def plan_tiles(tissue: np.ndarray, multiple: int, most_voxels: int) -> list[Tile]:
     """Cover the tissue with cores, and leave air out.
 
     Windows start and end at multiples of `multiple`, so pooling cells and MIP slabs lie the same in every tile.
     """
+    if not tissue.any():
+        return []
     tiles = []
-    for cell in itertools.product(*(_spans(size, multiple, largest_core) for size in tissue.shape)):
+    for cell in _cells(bounding_box(tissue), multiple, most_voxels):
         if not tissue[cell].any():
             continue
         core, window = [], []
@@ -52,9 +55,27 @@ def plan_tiles(tissue: np.ndarray, multiple: int, largest_core: int = LARGEST_CO
     return tiles
 
 
-def _spans(size: int, multiple: int, largest: int) -> list[slice]:
-    length = _rounded_up(math.ceil(size / math.ceil(size / largest)), multiple)
-    return [slice(start, start + length) for start in range(0, size, length)]
+def _cells(box: Box, multiple: int, most_voxels: int) -> Iterator[Box]:
+    """Divide a box so that its windows hold the least halo, and none more than `most_voxels`."""
+    starts = [part.start // multiple * multiple for part in box]
+    sizes = [part.stop - start for part, start in zip(box, starts, strict=True)]
+
+    def lengths(size: int) -> set[int]:
+        return {_rounded_up(math.ceil(size / count), multiple) for count in range(1, size // SMALLEST_CORE + 2)}
+
+    def cost(cell: tuple[int, ...]) -> tuple[int, int]:
+        counts = [math.ceil(size / length) for size, length in zip(sizes, cell, strict=True)]
+        window = math.prod(length + HALO * min(count - 1, 2) for length, count in zip(cell, counts, strict=True))
+        total = math.prod(size + 2 * HALO * (count - 1) for size, count in zip(sizes, counts, strict=True))
+        return max(window, most_voxels), total
+
+    best = min(itertools.product(*map(lengths, sizes)), key=cost)
+    return itertools.product(
+        *(
+            [slice(at, at + length) for at in range(start, start + size, length)]
+            for start, size, length in zip(starts, sizes, best, strict=True)
+        )
+    )
 
 
 def _rounded_up(size: int, multiple: int) -> int:

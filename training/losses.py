@@ -19,12 +19,15 @@ class Loss:
         terms: the weight of each of `TERMS` that is used.
         false_positive_share: Tversky's weight on false positives; the rest lies on false negatives.
         focal_exponent: the power that focal Tversky raises Tversky's loss to.
+        per_sample: average each patch's own loss. Otherwise overlaps are summed over the batch, which is steadier
+            where a patch has no vessel, but makes several processes differ from one with a larger batch.
     """
 
     terms: dict[str, float]
     false_positive_share: float = 0.3
     focal_exponent: float = 0.75
     mip_weight: float = 0.25
+    per_sample: bool = False
 
     def __post_init__(self) -> None:
         if not self.terms or not set(self.terms) <= set(TERMS):
@@ -44,11 +47,10 @@ class Loss:
         return loss
 
     def of_logits(self, logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
-        """Overlaps are summed over the batch, so that a patch without vessels has a defined loss."""
-        logits = logits.float()
-        return torch.stack(
-            [share * self._term(name, logits, label, weight) for name, share in self.terms.items()]
-        ).sum()
+        batch = (logits.float(), label, weight)
+        groups = list(zip(*batch, strict=True)) if self.per_sample else [batch]
+        terms = [share * self._term(name, *group) for group in groups for name, share in self.terms.items()]
+        return torch.stack(terms).sum() / len(groups)
 
     def _term(self, name: str, logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
         if name == "cross-entropy":

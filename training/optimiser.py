@@ -16,7 +16,10 @@ class Optimisation:
         decay_from: the share of the run at which it starts to fall ...
         final_rate: ... to this multiple of `learning_rate`.
         kernel_rate: if above 0, the body's kernels are trained by `Muon` at this rate instead.
-        average_over: the saved weights are a moving average over about this many steps.
+        average_over: the saved weights are a moving average over about this many steps ...
+        snapshots: ... or, if above 0, the plain mean of this many snapshots, evenly spread ...
+        snapshots_from: ... from this share of the run to its end.
+        mixed_precision: compute in bfloat16 where the CPU or GPU has it.
     """
 
     learning_rate: float
@@ -26,6 +29,18 @@ class Optimisation:
     final_rate: float = 1.0
     kernel_rate: float = 0.0
     average_over: int = 1
+    snapshots: int = 0
+    snapshots_from: float = 0.0
+    mixed_precision: bool = True
+
+    @property
+    def is_averaging(self) -> bool:
+        return self.average_over > 1 or self.snapshots > 1
+
+    def snapshots_at(self, progress: float) -> int:
+        """Return how many are due by then."""
+        due = self.snapshots * (min(progress, 1) - self.snapshots_from) / (1 - self.snapshots_from)
+        return max(int(due + 1e-9), 0)
 
     def rate_factor(self, progress: float) -> float:
         if progress < self.warm_up:

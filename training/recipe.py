@@ -1,11 +1,16 @@
 """Recipes: a model's settings, its loss, its optimiser and the stages of its training, from a TOML file."""
 
+import functools
+import math
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import torch
 
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.model import ModelSettings
+from VesselSegLogic.networks import Network, build_network
 
 from .augmentation import Augmentation
 from .losses import Loss
@@ -13,6 +18,8 @@ from .optimiser import Optimisation
 from .simulation.scene import Emphasis
 
 RECIPE_FOLDER = Path(__file__).parent / "recipes"
+FINE_TUNING_RATE = 0.4  # of the recipe's rates ...
+FINE_TUNING_LENGTH = 0.1  # ... and of its steps
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,53 @@ class Recipe:
     optimiser: Optimisation
     augmentation: Augmentation
     stages: list[Stage]
+
+    def __post_init__(self) -> None:
+        if not self.stages or self.steps < 1 or not 0 <= self.optimiser.snapshots_from < 1:
+            raise ValueError("it needs a stage, steps of 1 or more, and snapshots_from below 1")
+        multiple = self._outline.size_multiple
+        for stage in self.stages:
+            if len(stage.patch) != 3 or stage.batch < 1 or any(side < 1 or side % multiple for side in stage.patch):
+                raise VesselSegError(
+                    f"In {self.name}, a batch needs patches with three sides, multiples of {multiple}."
+                )
+
+    @functools.cached_property
+    def _outline(self) -> Network:
+        with torch.device("meta"):  # without memory
+            return build_network(self.model.architecture)
+
+    @property
+    def tile_voxels(self) -> int:
+        return self._outline.tile_voxels
+
+    def for_cpu(self) -> "Recipe":
+        """Halve the patches of stages that are meant for a GPU, until a step fits a laptop's memory."""
+
+        def fitted(stage: Stage) -> Stage:
+            halves = [side // 2 for side in stage.patch]
+            if stage.batch * math.prod(stage.patch) <= self.tile_voxels / 2:
+                return stage
+            if any(side % self._outline.size_multiple for side in halves):
+                return stage
+            return fitted(replace(stage, patch=halves))
+
+        return replace(self, stages=[fitted(stage) for stage in self.stages])
+
+    def for_fine_tuning(self) -> "Recipe":
+        """Return the last stage alone, shorter and gentler, and with the batch-norm statistics of the start."""
+        optimiser = replace(
+            self.optimiser,
+            learning_rate=FINE_TUNING_RATE * self.optimiser.learning_rate,
+            kernel_rate=FINE_TUNING_RATE * self.optimiser.kernel_rate,
+            warm_up=max(self.optimiser.warm_up, 0.05),
+        )
+        stage = replace(self.stages[-1], name="fine-tuning", frozen_norm=True)
+        return replace(self, steps=math.ceil(FINE_TUNING_LENGTH * self.steps), optimiser=optimiser, stages=[stage])
+
+    def with_patches(self, patch: list[int] | None, batch: int | None) -> "Recipe":
+        stages = [replace(stage, patch=patch or stage.patch, batch=batch or stage.batch) for stage in self.stages]
+        return replace(self, stages=stages)
 
     def stage_at(self, progress: float) -> Stage:
         return next((stage for stage in self.stages if progress < stage.until), self.stages[-1])

@@ -34,7 +34,7 @@ class State:
     """`probabilityRole` names a node reference of the segmentation. Edits are packed flat indices of voxels."""
 
     probabilityRole: str
-    rule: dict[str, float]
+    rule: dict[str, Any]
     added: str = ""
     removed: str = ""
     formatVersion: int = FORMAT_VERSION

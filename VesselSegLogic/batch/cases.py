@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..pairing import stem
 from ..reading.dicom_frames import frames_in
 from ..reading.image_file import IMAGE_ENDINGS
-from .records import MASK, RECORD, SUMMARY, Record
+from .records import BATCH, MASK, RECORD, SUMMARY, Record
 from .report import REPORT
 
 DATA_FILE_ENDINGS = (".raw", ".zraw", ".raw.gz")  # the second halves of .mhd and .nhdr files
@@ -19,9 +20,9 @@ def find_cases(
 ) -> tuple[list[Record], list[str]]:
     """Return a record for each case, the `known` one where there is one, and a line for each thing skipped."""
     by_source = {record.source: record for record in known}
-    taken = {record.case.casefold() for record in known} | {SUMMARY, REPORT}
+    taken = {record.case.casefold() for record in known} | {BATCH, SUMMARY, REPORT}
     cases, skipped = [], []
-    for path, reason in _candidates(folder, output):
+    for path, reason in candidates(folder, output):
         source = path.relative_to(folder).as_posix()
         patterns = itertools.product((source, path.name), include)
         if not reason and include and not any(itertools.starmap(fnmatch.fnmatch, patterns)):
@@ -30,8 +31,8 @@ def find_cases(
             skipped.append(f"{source} ({reason})")
             continue
         if source not in by_source:
-            stem = _stem(folder.resolve().name if source == "." else source)
-            names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+            base = _case_name(folder.resolve().name if source == "." else source)
+            names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
             name = next(name for name in names if name.casefold() not in taken)  # some file systems ignore case
             taken.add(name.casefold())
             by_source[source] = Record(name, source)
@@ -39,13 +40,15 @@ def find_cases(
     return cases, skipped
 
 
-def _candidates(folder: Path, output: Path) -> Iterator[tuple[Path, str]]:
+def candidates(folder: Path, output: Path | None = None) -> Iterator[tuple[Path, str]]:
     """Yield each image file and DICOM folder with "", and all else with the reason for skipping it."""
     seen = set()
     for root, subfolders, names in os.walk(folder, followlinks=True):
         here = Path(root)
         is_output = (
-            here.resolve() == output.resolve() or {RECORD, MASK} <= set(names) or {SUMMARY, REPORT} <= set(names)
+            (output and here.resolve() == output.resolve())
+            or {RECORD, MASK} <= set(names)
+            or {SUMMARY, REPORT} <= set(names)
         )
         if is_output or here.resolve() in seen:
             subfolders.clear()
@@ -65,6 +68,5 @@ def _candidates(folder: Path, output: Path) -> Iterator[tuple[Path, str]]:
             yield from ((path, "not a scan") for path in others)
 
 
-def _stem(source: str) -> str:
-    ending = next((ending for ending in IMAGE_ENDINGS if source.lower().endswith(ending)), "")
-    return source[: len(source) - len(ending)].replace("/", "_")[-120:].lstrip(".") or "case"
+def _case_name(source: str) -> str:
+    return stem(source).replace("/", "_")[-120:].lstrip(".") or "case"

@@ -106,10 +106,8 @@ class FineHead(nn.Module):
             gains.fill_(1.0)
 
     def forward(self, features: Tensor, image: Tensor) -> Tensor:
-        batch, _, depth, height, width = features.shape
         step = self.stride
         terms = self.convolution(features).permute(0, 2, 3, 4, 1).unflatten(-1, (2, step, step, step))
-        # Axes: batch, the cell's z, y and x, then the voxel's z, y and x within its cell.
-        offset, gain = terms.to(image.dtype).unbind(4)
-        cells = image.reshape(batch, depth, step, height, step, width, step).permute(0, 1, 3, 5, 2, 4, 6)
-        return torch.addcmul(offset, gain, cells).permute(0, 1, 4, 2, 5, 3, 6).reshape(image.shape)
+        # Axes: batch, the cell's z, y and x, offset or gain, then the voxel's z, y and x within its cell.
+        offset, gain = terms.permute(4, 0, 1, 5, 2, 6, 3, 7).reshape(2, *image.shape).to(image.dtype)
+        return torch.addcmul(offset, gain, image)

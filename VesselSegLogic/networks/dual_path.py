@@ -128,9 +128,11 @@ class DualPathNet(nn.Module):
         mip_widths: channels at each level of the 2D U-Net.
         mip_blocks: convolutions at each of its levels.
         mip_features: channels that return from a MIP pixel to its voxel.
-        slabs: (axis, thickness, stride) of the slabs in each direction, in voxels.
+        slabs: (axis, thickness, stride) of the slabs in each direction, in voxels. With none, there is no 2D path.
         stride: how much coarser than the image both U-Nets start.
         linear_branches: keep the inception branches linear, so that they fold.
+        inception: without it, a block is one plain 3x3x3 convolution.
+        attention: weigh the skip connections by spatial attention.
     """
 
     def __init__(
@@ -145,20 +147,26 @@ class DualPathNet(nn.Module):
         slabs: Sequence[Sequence[int]],
         stride: int,
         linear_branches: bool,
+        inception: bool = True,
+        attention: bool = True,
     ) -> None:
         super().__init__()
-        block = LinearInception if linear_branches else Inception
+        kind = LinearInception if linear_branches else Inception
+        block: Callable[[int], nn.Module] = kind if inception else lambda width: ConvUnit(width, width, 3)
+        gate = SpatialAttention if attention else nn.Identity
         self.slabs = [Slabs(*direction) for direction in slabs]
         # Tiles start and end at multiples of this, which anchors every level of the U-Nets to the scan.
         self.size_multiple = stride * 2 ** max(len(widths), len(mip_widths))
+        self.tile_voxels = 18_000_000 * stride**3 // widths[0]  # small, since fresh memory costs more than halo
         self.stem = stem(widths[0], stride)
-        self.volume_path = UNet(widths, (encoder_blocks, decoder_blocks), block, SpatialAttention, dimensions=3)
-        self.mip_path = MipPath(mip_widths, mip_blocks, mip_features, stride)
-        self.mip_head = nn.Linear(mip_features, 1)
-        self.lift = nn.Conv3d(mip_features, widths[0], stride, stride, bias=False)
+        self.volume_path = UNet(widths, (encoder_blocks, decoder_blocks), block, gate, dimensions=3)
+        if slabs:
+            self.mip_path = MipPath(mip_widths, mip_blocks, mip_features, stride)
+            self.mip_head = nn.Linear(mip_features, 1)
+            self.lift = nn.Conv3d(mip_features, widths[0], stride, stride, bias=False)
+            nn.init.constant_(self.mip_head.bias, BACKGROUND_LOGIT / 2)
         self.fusion = block(widths[0])
         self.head = FineHead(widths[0], stride, kernel=1)
-        nn.init.constant_(self.mip_head.bias, BACKGROUND_LOGIT / 2)
 
     def forward(self, image: Tensor) -> Tensor:
         return self._run(image)[0]
@@ -170,12 +178,13 @@ class DualPathNet(nn.Module):
 
     def _run(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
         # The maxima are found before the image is rounded to the layers' precision, which would make ties.
-        precision = self.lift.weight.dtype
+        precision = self.head.convolution.weight.dtype
         stacks, sources = [], []
         for slabs in self.slabs:
             mips, source = slabs.project(image)
             stacks.append(slabs.as_stack(self.mip_path(slabs.as_pictures(mips).to(precision)), len(image)))
             sources.append(source)
         features = self.volume_path(self.stem(image.to(precision, memory_format=torch.channels_last_3d)))
-        features = self.lift(unproject(stacks, sources, image.shape[2:])).add_(features)
+        if stacks:
+            features = self.lift(unproject(stacks, sources, image.shape[2:])).add_(features)
         return self.head(self.fusion(features), image), stacks

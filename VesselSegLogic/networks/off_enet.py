@@ -1,5 +1,6 @@
 """OFF-eNET for CTA: residual blocks with inception modules, growing dilation and up-skips, without pooling."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import torch
@@ -61,6 +62,7 @@ class Dilated(nn.Module):
 
     A dilated convolution is a plain one on each of rate³ interleaved grids. Splitting the features
     once for a whole stage gives the same numbers, and trains three times faster on a CPU.
+    In inference mode the input is overwritten.
     """
 
     def __init__(self, rate: int, blocks: Sequence[nn.Module]) -> None:
@@ -71,6 +73,12 @@ class Dilated(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         batch, channels, *shape = features.shape
         rate = self.rate
+        if rate > 1 and features.is_cpu and torch.is_inference_mode_enabled():
+            # One grid at a time stays in the processor's cache through the whole stage.
+            for z, y, x in itertools.product(range(rate), repeat=3):
+                grid = features[..., z::rate, y::rate, x::rate]
+                grid.copy_(self.blocks(grid.contiguous(memory_format=torch.channels_last_3d)))
+            return features
         depth, height, width = (size // rate for size in shape)
         cells = features.movedim(1, -1).reshape(batch, depth, rate, height, rate, width, rate, channels)
         grids = cells.permute(0, 2, 4, 6, 1, 3, 5, 7).reshape(-1, depth, height, width, channels)
@@ -107,6 +115,7 @@ class OffENet(nn.Module):
         super().__init__()
         self.widths = widths
         self.size_multiple = stride * max(DILATIONS)
+        self.tile_voxels = 48_000_000 * stride**3 // max(widths)  # large, since a halo costs 22 layers
         self.stem = nn.Conv3d(1, widths[0], stride + 2, stride, padding=1)
         self.stages = nn.ModuleList(
             Dilated(rate if dilation else 1, [ResidualBlock(width, inner, activation, inception) for _ in range(count)])
@@ -119,11 +128,12 @@ class OffENet(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         first = self.stem(image.to(self.stem.weight.dtype, memory_format=torch.channels_last_3d))
         features = self.stages[0](first)
-        early = (first, features)
+        early = [first, features]
+        del first
         for index, width in enumerate(self.widths[1:]):
             if added := width - features.shape[1]:
                 features = nn.functional.pad(features, (0, 0, 0, 0, 0, 0, 0, added))
             if self.up_skips:
-                features = self.up_skips[index](early[index]).add_(features)
+                features = self.up_skips[index](early.pop(0)).add_(features)
             features = self.stages[index + 1](features)
         return self.head(self.finish(features), image)

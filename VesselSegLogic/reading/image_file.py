@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..errors import VesselSegError, memory_errors_explained
-from ..scan import Scan, check_grid
+from ..scan import MOST_VOXELS, Scan, check_grid
 from .stack import SliceStack
 
 READERS = {
@@ -30,27 +30,32 @@ PERMISSIVE = "ITK_NIFTI_SFORM_PERMISSIVE"
 
 
 def read_image_file(path: Path) -> Scan:
+    return read_channels(path, most=1)[0]
+
+
+def read_channels(path: Path, most: int) -> list[Scan]:
+    """Return each channel of the voxels as an image, and refuse a file with more than `most`."""
     reader = _reader_for(path)
     try:
         with memory_errors_explained(), _skewed_nifti_allowed():
             reader.ReadImageInformation()
-            shape, affine = _grid(reader, path)
+            shape, affine = _grid(reader, path, most)
             check_grid(shape, np.linalg.norm(affine[:3, 2::-1], axis=0))
             _check_nifti_is_whole(reader, path)
-            values = sitk.GetArrayFromImage(reader.Execute()).reshape(shape)
+            values = sitk.GetArrayFromImage(reader.Execute()).reshape(*shape, -1)
     except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise VesselSegError(
             f"{path} is damaged, cut short or not the format that its name says; copy or export it again."
         ) from error
-    return _squared(Scan(values, affine), path)
+    return [_squared(Scan(channel, affine), path) for channel in np.moveaxis(values, -1, 0)]
 
 
-def read_note(path: Path) -> str:
-    """Return the header's line of description."""
+def read_fields(path: Path) -> dict[str, str]:
+    """Return the header's entries."""
     reader = _reader_for(path)
     with _skewed_nifti_allowed():
         reader.ReadImageInformation()
-    return reader.GetMetaData(NOTE_KEY) if reader.HasMetaDataKey(NOTE_KEY) else ""
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
 
 
 def verify_whole(path: Path) -> None:
@@ -82,9 +87,10 @@ def _skewed_nifti_allowed() -> Iterator[None]:
             os.environ.pop(PERMISSIVE, None)
 
 
-def _grid(reader: sitk.ImageFileReader, path: Path) -> tuple[tuple[int, ...], np.ndarray]:
+def _grid(reader: sitk.ImageFileReader, path: Path, most_channels: int) -> tuple[tuple[int, ...], np.ndarray]:
     size, dimensions = reader.GetSize(), reader.GetDimension()
-    if (frames := math.prod(size[3:]) * reader.GetNumberOfComponents()) > 1:
+    frames = math.prod(size[3:]) * reader.GetNumberOfComponents()
+    if frames > most_channels or math.prod(size[3:]) > 1 or (frames > 1 and frames * math.prod(size) > MOST_VOXELS):
         raise VesselSegError(
             f"{path} holds {frames} time frames or colour channels; save the one to segment as a 3D file."
         )

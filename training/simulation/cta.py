@@ -31,7 +31,9 @@ class CtaSimulator:
         tissue = self._tissue(rng, block)
         if beside_holder := chance(rng, HOLDER_SHARE):
             tissue = ct_tissue.edge_of_head(rng, tissue)
-        vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.45, thin_trees=2.5, aneurysm_share=0.55)
+        vessels = random_vessels(
+            rng, block, self.sources.trees, carotid_share=0.45, thin_trees=2.5, aneurysm_share=0.55
+        )
         vessels += vessels_along_bone(rng, tissue.hu, block) + deep_veins(rng, block)
         vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.1, 0.4)), {Kind.SAC: (0.45, 1.1)})
         lumen = render(rng, no_thinner_than(vessels, self.emphasis.smallest_radius_mm), block.shape, block.spacing)
