@@ -1,52 +1,61 @@
-"""Print the accuracy figures of the bundled models, with default settings: `python -m benchmarks.accuracy --help`."""
+"""Print the accuracy table of the bundled models and the peers: `python -m benchmarks.accuracy --help`."""
 
 import argparse
+import functools
 import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy import ndimage
+from scipy.spatial import KDTree
 
-from VesselSegLogic import Scan, Segmentation, read_scan, segment
-from VesselSegLogic.inference import vessel_probability
-from VesselSegLogic.metrics import dice
-from VesselSegLogic.model import load_model
-from VesselSegLogic.normalisation import brain_levels
-from VesselSegLogic.weights import bundled_path
+from VesselSegLogic import Scan, read_scan, segment
+from VesselSegLogic.analysis.measurements import measure
+from VesselSegLogic.analysis.voxels import to_patient
+from VesselSegLogic.metrics import cl_dice, dice
+from VesselSegLogic.normalisation import bounding_box, brain_levels
+from VesselSegLogic.writing import write_image
 
+from . import lesions, robustness
 from .drawn import Drawn, draw_cta, draw_tof, without_its_vessels
+from .peers import PEERS
 
-SACS_PER_TREE = 14
-CROP_MM = 40
+OURS = "vesselseg"
+PARTS = ("real", "trees", "lesions", "rescans", "shortcuts")
+TOF_SPACINGS = ((0.6, 0.5, 0.5), (0.6, 0.3, 0.3), (0.8, 0.4, 0.4), (1.2, 0.5, 0.5), (0.6, 0.4, 0.4), (1.0, 0.3, 0.3))
+CALIBRES_MM = (1.5, 3.0)
+Row = tuple[str, str, str]  # the test, the method, its figures
 
 
-def scored(result: Segmentation, scorer: Path, *arguments: Path | str) -> str:
+def scored(mask: Scan, scorer: Path, *arguments: Path | str) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        result.save(mask := Path(folder, "mask.nrrd"))
-        figures = json.loads(subprocess.check_output([sys.executable, scorer, mask, *arguments]))
+        write_image(mask, path := Path(folder, "mask.nrrd"))
+        figures = json.loads(subprocess.check_output([sys.executable, scorer, path, *arguments]))
     return ", ".join(f"{name} {value}" for name, value in figures.items())
 
 
-def against_truth(cases: Iterator[Drawn]) -> str:
-    figures = []
-    for case in cases:
-        mask = segment(case.scan).mask
-        figures.append((dice(mask, case.truth), mask.sum() / case.truth.sum()))
-    dices, volumes = np.transpose(figures)
-    return f"Dice {dices.mean():.3f} (least {dices.min():.3f}), volume {volumes.mean():.3f}, {len(figures)} trees"
+def against_truth(case: Drawn, mask: np.ndarray) -> list[float]:
+    """Return Dice, clDice, volume over truth, and Dice by the calibre of the true vessel nearest to each voxel."""
+    curves = measure(Scan(case.truth.view(np.uint8), case.scan.affine)).curves()[0]
+    voxels = np.argwhere(case.truth | (mask > 0))
+    nearest = KDTree(curves[:, :3]).query(to_patient(case.scan.affine, voxels))[1]
+    classes = np.digitize(2 * curves[nearest, 3], CALIBRES_MM)
+    found, true = mask[tuple(voxels.T)], case.truth[tuple(voxels.T)]
+    by_calibre = [dice(found[classes == number], true[classes == number]) for number in range(len(CALIBRES_MM) + 1)]
+    box = bounding_box(case.truth | (mask > 0))
+    return [dice(found, true), cl_dice(mask[box] > 0, case.truth[box]), found.sum() / true.sum(), *by_calibre]
 
 
-def sac_coverage(cases: Iterator[Drawn]) -> str:
-    shares: list[float] = []
-    for case in cases:
-        shares += list(ndimage.mean(segment(case.scan).mask, case.sacs, np.unique(case.sacs)[1:]))
-    covered = np.count_nonzero(np.array(shares) >= 0.7)
-    return f"{covered} of {len(shares)} at least 70% covered, median {np.median(shares):.2f}, least {min(shares):.2f}"
+def tree_figures(figures: list[list[float]]) -> str:
+    mean = np.mean(figures, axis=0)
+    return (
+        f"Dice {mean[0]:.3f} (least {min(figures)[0]:.3f}), clDice {mean[1]:.3f}, volume {mean[2]:.2f}; "
+        f"Dice under 1.5 mm {mean[3]:.3f}, to 3 mm {mean[4]:.3f}, wider {mean[5]:.3f}; {len(figures)} trees"
+    )
 
 
 def calibre(scan: Scan, mask: np.ndarray) -> str:
@@ -70,78 +79,88 @@ def calibre(scan: Scan, mask: np.ndarray) -> str:
     return f"volume {ours.sum() / theirs.sum():.3f}, Dice {dice(ours, theirs):.3f}"
 
 
-def consistency(scan: Scan, result: Segmentation) -> str:
-    """Dice against the whole run: of other tiles, of float32, and of a region and a crop at the circle of Willis."""
-    model = load_model(bundled_path(result.modality.name))
-
-    def rerun(**options: object) -> float:
-        probability = vessel_probability(scan, model, torch.device("cpu"), **options)  # type: ignore[arg-type]
-        return dice(result.rule.apply(probability, scan.voxel_mm3), result.mask)
-
-    # The circle of Willis is where the vessels are densest in the middle of the head.
-    size = np.rint(CROP_MM / scan.spacing).astype(int)
-    density = ndimage.uniform_filter(result.mask.astype(np.float32), size // 2)
-    middle = tuple(
-        slice(int(low * count), int(high * count))
-        for (low, high), count in zip(((0.25, 0.45), (0.35, 0.47), (0.47, 0.53)), density.shape, strict=True)
+def rows(modality: str, options: argparse.Namespace) -> Iterator[Row]:
+    is_tof, folder = modality == "tof", options.cta_reference
+    name, path = (
+        ("ICBM 0656", options.data / "tof/icbm-0656.nii.gz") if is_tof else ("CQ500 case 0", folder / "cta.nii.gz")
     )
-    centre = np.add(np.unravel_index(density[middle].argmax(), density[middle].shape), [part.start for part in middle])
-    box = tuple(slice(start, start + count) for start, count in zip(centre - size // 2, size, strict=True))
-    crop = segment(Scan(scan.values[box], scan.affine))
-    return (
-        f"other tiles {rerun(largest_core=112):.3f}, float32 {rerun(precision=torch.float32):.3f}, "
-        f"{CROP_MM} mm region {dice(segment(scan, region=box).mask[box], result.mask[box]):.3f}, "
-        f"{CROP_MM} mm crop {dice(crop.mask, result.mask[box]):.3f} as {crop.modality}"
+    label_path = path.with_name("icbm-0656-label.nii.gz" if is_tof else "label.nii.gz")
+    references = (
+        [label_path] if is_tof else [label_path, "--region", folder / "region.nii.gz", "--bone", folder / "bone.nii.gz"]
     )
+    scan, label = read_scan(path), read_scan(label_path).values
+    other_path = options.clinical_tof if is_tof else options.plain_ct
+    other = read_scan(other_path)
+
+    segmenters: dict[str, lesions.Segmenter] = {}
+    for method in options.methods:
+        if method == OURS:
+            segmenters[method] = lambda image: segment(image, modality=modality).mask
+            mask = segmenters[method](scan) if "real" in options.parts else label
+        else:
+            region = np.ones_like(label) if is_tof else read_scan(references[2]).values
+            peer, mask = PEERS[method].tuned(scan, modality, label, region)
+            segmenters[method] = functools.partial(peer.mask, modality=modality)
+        if "real" in options.parts:
+            yield f"Real: {name}", method, scored(Scan(mask, scan.affine), options.scorer, *references)
+            mask = segmenters[method](other)
+            if is_tof:
+                yield "Real: clinical TOF, arteries of 2 mm or more", method, calibre(other, mask)
+            else:
+                yield "Real: its plain CT", method, f"{Scan(mask, other.affine).nonzero_ml:.2f} ml"
+
+    real = {name: scan} | ({"clinical TOF": other} if is_tof else {})
+    for title, image in real.items() if OURS in segmenters and {"rescans", "shortcuts"} & set(options.parts) else ():
+        result = segment(image)
+        if "rescans" in options.parts:
+            yield f"Real: {title}, scanned otherwise", OURS, robustness.rescanned(image, result)
+        if "shortcuts" in options.parts:
+            yield f"Real: {title}, against dense float32", OURS, robustness.shortcuts(image, result)
+
+    if {"trees", "lesions"} & set(options.parts):
+        yield from drawn_rows(without_its_vessels(scan) if is_tof else other, modality, segmenters, options)
 
 
-def tof_rows(options: argparse.Namespace, trees: list[Scan]) -> Iterator[tuple[str, str]]:
-    scan = read_scan(options.data / "tof/icbm-0656.nii.gz")
-    result = segment(scan)
-    yield "Real: ICBM 0656", scored(result, options.scorer, options.data / "tof/icbm-0656-label.nii.gz")
-    yield "Real: ICBM 0656, against itself", consistency(scan, result)
-    if options.clinical_tof:
-        clinical = read_scan(options.clinical_tof)
-        result = segment(clinical)
-        yield "Real: clinical TOF, arteries of 2 mm or more", calibre(clinical, result.mask)
-        yield "Real: clinical TOF, against itself", consistency(clinical, result)
-    head = without_its_vessels(scan)
-    for spacing in ((0.6, 0.3, 0.3), (0.6, 0.6, 0.6)):
-        cases = (draw_tof(tree, head, spacing, seed) for seed, tree in enumerate(trees))
-        yield f"Drawn: TOF at {spacing[::-1]} mm", against_truth(cases)
-    cases = (draw_tof(tree, head, (0.6, 0.45, 0.45), seed, SACS_PER_TREE) for seed, tree in enumerate(trees))
-    yield "Drawn: TOF aneurysms of 3 to 15 mm", sac_coverage(cases)
-
-
-def cta_rows(options: argparse.Namespace, trees: list[Scan]) -> Iterator[tuple[str, str]]:
-    if folder := options.cta_reference:
-        scan = read_scan(folder / "cta.nii.gz")
-        result = segment(scan)
-        references = (folder / "label.nii.gz", "--region", folder / "region.nii.gz", "--bone", folder / "bone.nii.gz")
-        yield "Real: CQ500 case 0", scored(result, options.scorer, *references)
-        yield "Real: CQ500 case 0, against itself", consistency(scan, result)
-    if options.plain_ct:
-        plain = read_scan(options.plain_ct)
-        yield "Real: its plain CT", f"{segment(plain, modality='cta').volume_ml:.2f} ml"
-        yield "Drawn: CTA at 300 HU", against_truth(draw_cta(tree, plain, seed) for seed, tree in enumerate(trees))
-        cases = (draw_cta(tree, plain, seed, SACS_PER_TREE) for seed, tree in enumerate(trees))
-        yield "Drawn: CTA aneurysms of 3 to 15 mm", sac_coverage(cases)
+def drawn_rows(
+    head: Scan, modality: str, segmenters: dict[str, lesions.Segmenter], options: argparse.Namespace
+) -> Iterator[Row]:
+    """The slow peers get the first tree alone, and each kind of lesion once."""
+    if "trees" in options.parts:
+        figures: dict[str, list[list[float]]] = {method: [] for method in segmenters}
+        paths = sorted(options.data.glob("evaluation-only/topbrain/*.nii.gz"))[-options.trees :]
+        for seed, path in enumerate(paths if OURS in segmenters else paths[:1]):
+            tree, spacing = read_scan(path), TOF_SPACINGS[seed % len(TOF_SPACINGS)]
+            case = draw_tof(tree, head, spacing, seed) if modality == "tof" else draw_cta(tree, head, seed)
+            for method in [OURS] if seed else segmenters:
+                figures[method].append(against_truth(case, segmenters[method](case.scan)))
+        yield from ((f"Drawn: {modality.upper()} trees", method, tree_figures(figures[method])) for method in figures)
+    if "lesions" in options.parts:
+        sites = lesions.Head(head, modality)
+        for method, segmenter in segmenters.items():
+            repeats = 3 if method == OURS else 1
+            found = list(lesions.sacs(sites, segmenter, repeats))
+            yield f"Drawn: {modality.upper()} aneurysms", method, lesions.aneurysm_figures(found)
+            yield f"Drawn: {modality.upper()} stenoses", method, lesions.stenosis_figures(sites, segmenter, repeats)
 
 
 def main() -> None:
-    tables: dict[str, Callable[..., Iterator[tuple[str, str]]]] = {"tof": tof_rows, "cta": cta_rows}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("modality", choices=tables)
+    parser.add_argument("--clinical-tof", type=Path, help="an unclipped clinical TOF; gives the TOF rows")
+    parser.add_argument("--cta-reference", type=Path, help="what subtraction_reference.py wrote; gives the CTA rows")
+    parser.add_argument("--plain-ct", type=Path, help="the same head without contrast, for those rows too")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="%(default)s")
     parser.add_argument("--scorer", type=Path, default=Path("../shared/tools/score.py"), help="%(default)s")
-    parser.add_argument("--clinical-tof", type=Path, help="an unclipped clinical TOF")
-    parser.add_argument("--cta-reference", type=Path, help="the folder that subtraction_reference.py wrote")
-    parser.add_argument("--plain-ct", type=Path, help="the same head without contrast")
+    parser.add_argument("--methods", nargs="+", choices=[OURS, *PEERS], default=[OURS, *PEERS])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--trees", type=int, default=6, help="how many TopBrain label maps to draw, from the last")
     options = parser.parse_args()
-    paths = sorted(options.data.glob("evaluation-only/topbrain/*.nii.gz"))[-options.trees :]
-    for row in tables[options.modality](options, [read_scan(path) for path in paths]):
-        print("| {} | {} |".format(*row), flush=True)
+    given = {"tof": options.clinical_tof, "cta": options.cta_reference and options.plain_ct}
+    if not any(given.values()):
+        parser.error("give --clinical-tof, or --cta-reference with --plain-ct, or all three")
+    print("| Test | Method | Figures |\n|-|-|-|")
+    for modality in filter(given.get, given):
+        for row in rows(modality, options):
+            print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,18 @@ from VesselSegLogic.normalisation import bounding_box, brain_levels
 
 LAST_ARTERY = 34  # TopBrain's higher labels are veins
 BLUR_MM = 0.35
-CTA_HU = 300.0
+CTA_HU = (400, 570)
 
 
 @dataclass(frozen=True)
 class Drawn:
     scan: Scan
     truth: np.ndarray
-    sacs: np.ndarray  # numbered from 1
+
+
+def blurred(image: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Blur as a scanner does; thick slices blur more."""
+    return ndimage.gaussian_filter(image, np.maximum(BLUR_MM, 0.4 * spacing) / spacing)
 
 
 def without_its_vessels(tof: Scan) -> Scan:
@@ -34,8 +38,8 @@ def without_its_vessels(tof: Scan) -> Scan:
     return Scan(np.where(clear, brains, paint), tof.affine)
 
 
-def draw_tof(labels: Scan, head: Scan, spacing: tuple[float, ...], seed: int, sacs: int = 0) -> Drawn:
-    """Draw the arteries, unclipped: trunks 5 to 9 times as bright as brain, thin branches and sacs dimmer."""
+def draw_tof(labels: Scan, head: Scan, spacing: tuple[float, ...], seed: int) -> Drawn:
+    """Draw the arteries, unclipped: trunks 5 to 9 times as bright as brain, thin branches dimmer."""
     rng = np.random.default_rng(seed)
     shape = tuple(np.rint(head.spacing * head.values.shape / spacing).astype(int))
     arteries = (labels.values > 0) & (labels.values <= LAST_ARTERY)
@@ -44,26 +48,19 @@ def draw_tof(labels: Scan, head: Scan, spacing: tuple[float, ...], seed: int, sa
     tissue, fraction = _resized(head.values, shape)[box], fraction[box]
     thickness = ndimage.gaussian_filter(fraction, 1.5 / np.array(spacing)) / (fraction.mean() + 0.45)
     brightness = 1 + rng.uniform(4, 8) * np.clip(0.35 + thickness, 0, 1)
-    numbers, sac_fraction = _sacs(rng, fraction, np.array(spacing), sacs)
-    dimming = np.concatenate([[1], rng.uniform(0.35, 1, sacs)])[ndimage.grey_dilation(numbers, 3)]
-    brightness = np.where(sac_fraction > fraction, 1 + (brightness.max() - 1) * dimming, brightness)
-    fraction = np.maximum(fraction, sac_fraction)
-    image = tissue + ndimage.gaussian_filter(fraction * (brightness - tissue), BLUR_MM / np.array(spacing))
+    image = tissue + blurred(fraction * (brightness - tissue), np.array(spacing))
     image = np.abs(image + rng.normal(0, 0.05, image.shape)).astype(np.float32)
-    return Drawn(Scan(image, np.diag([*spacing[::-1], 1])), fraction > 0.5, numbers)
+    return Drawn(Scan(image, np.diag([*spacing[::-1], 1])), fraction > 0.5)
 
 
-def draw_cta(labels: Scan, plain: Scan, seed: int, sacs: int = 0) -> Drawn:
-    """Draw arteries and veins at `CTA_HU` over whatever lies there, bone included."""
+def draw_cta(labels: Scan, plain: Scan, seed: int) -> Drawn:
+    """Draw arteries and veins within `CTA_HU`, over whatever lies there, bone included."""
     hu = plain.values.astype(np.float32)
     soft = np.abs(ndimage.uniform_filter(hu, 3) - 35) < 45
     top = _best_fit(labels, soft, plain.spacing, _brain_top(plain, soft))
     fraction = _placed(labels.values > 0, labels, hu.shape, plain.spacing, top)
-    arteries = _placed((labels.values > 0) & (labels.values <= LAST_ARTERY), labels, hu.shape, plain.spacing, top)
-    numbers, sac_fraction = _sacs(np.random.default_rng(seed), arteries, plain.spacing, sacs)
-    fraction = np.maximum(fraction, sac_fraction)
-    image = hu + ndimage.gaussian_filter(fraction, BLUR_MM / plain.spacing) * (CTA_HU - hu)
-    return Drawn(Scan(image, plain.affine), fraction > 0.5, numbers)
+    image = hu + blurred(fraction, plain.spacing) * (np.float32(np.random.default_rng(seed).uniform(*CTA_HU)) - hu)
+    return Drawn(Scan(image, plain.affine), fraction > 0.5)
 
 
 def _resized(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -96,26 +93,3 @@ def _placed(mask: np.ndarray, labels: Scan, shape: tuple[int, ...], spacing: np.
     return ndimage.affine_transform(
         mask.astype(np.float32), spacing / labels.spacing, _anchor(labels) - top / labels.spacing, shape, order=1
     )
-
-
-def _sacs(rng: np.random.Generator, arteries: np.ndarray, spacing: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-    """Put ellipsoids of 3 to 15 mm on the larger arteries; return their numbers and their share of each voxel."""
-    numbers, fraction = np.zeros(arteries.shape, np.uint8), np.zeros_like(arteries)
-    trunks = np.argwhere(ndimage.minimum_filter(arteries > 0.5, 3)) * spacing if count else np.empty((0, 3))
-    for number in range(1, count + 1):
-        if not len(trunks):
-            break
-        radius = np.exp(rng.uniform(np.log(1.5), np.log(7.5)))
-        heading = rng.standard_normal(3)
-        centre = trunks[rng.integers(len(trunks))] + heading / np.linalg.norm(heading) * (0.8 * radius + 1)
-        trunks = trunks[np.linalg.norm(trunks - centre, axis=1) > radius + 10]
-        reach = 1.4 * radius + 1
-        box = tuple(
-            slice(max(int((middle - reach) / step), 0), min(int((middle + reach) / step) + 2, size))
-            for middle, step, size in zip(centre, spacing, arteries.shape, strict=True)
-        )
-        offsets = (np.moveaxis(np.mgrid[box], 0, -1) * spacing - centre) / rng.uniform(1, 1.3, 3)
-        sac = np.clip(0.5 + (radius - np.linalg.norm(offsets, axis=-1)) / spacing.mean(), 0, 1)
-        fraction[box] = np.maximum(fraction[box], sac)
-        numbers[box][(sac > 0.5) & (arteries[box] < 0.5)] = number
-    return numbers, fraction

@@ -15,6 +15,7 @@ from VesselSegLogic.cleanup import pieces_with_seeds
 from .simulation.fields import blur
 
 BACKGROUND, VESSEL, UNKNOWN = 0, 1, 2
+SMALLEST_TREE_VOXELS = 300
 
 
 def label_by_rule(brains: np.ndarray) -> np.ndarray:
@@ -34,6 +35,12 @@ def label_by_rule(brains: np.ndarray) -> np.ndarray:
     bright_pools = cranium & (blur(brains, 1.3) > 1.25 * brain_level)  # slow sinuses, with no ridge
     possible = np.where(cranium, lines > 0.033, (lines > 0.09) & (smooth > 1.7)) | bright_pools | sure
     return _labels(sure, pieces_with_seeds(possible, (lines > 0.048) | bright_pools, 18))
+
+
+def relabelled(labels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Add the centrelines of a model's tree, where the rule also saw a vessel but could not be sure of it."""
+    tree = pieces_with_seeds(mask, labels == VESSEL, SMALLEST_TREE_VOXELS)
+    return np.where(skeletonize(tree) & (labels == UNKNOWN), np.uint8(VESSEL), labels)
 
 
 def _labels(sure: np.ndarray, possible: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ import numpy as np
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.files import replacing
 from VesselSegLogic.normalisation import bounding_box, brain_levels
+from VesselSegLogic.pipeline import segment
 
-from .partial_labels import label_by_rule
+from .partial_labels import label_by_rule, relabelled
 from .simulation.brava import Tree, tree_from_swc
 from .simulation.real_ct import CtHead
 from .simulation.real_mr import MrHead
@@ -59,7 +60,8 @@ def gather(folder: Path) -> Arrays:
             name = path.name.removesuffix(".nii.gz")
             if name.endswith("-label") or path.with_name(f"{name}-label.nii.gz").exists():
                 continue
-            values = read_scan(path).values
+            scan = read_scan(path)
+            values = scan.values
             if kind == "ct":
                 box = bounding_box(values[len(values) // 2 :] > 600)[1:]  # the skull, without the shoulders
                 arrays[f"ct/{name}"] = values[:, *(slice(max(s.start - 25, 0), s.stop + 25) for s in box)]
@@ -68,7 +70,9 @@ def gather(folder: Path) -> Arrays:
             box = bounding_box(brains > 0.9)
             arrays[f"{kind}/{name}"] = np.rint(np.clip(brains[box] * BYTES_PER_BRAIN, 0, 255)).astype(np.uint8)
             if kind == "tof":
-                arrays[f"tof-labels/{name}"] = label_by_rule(brains)[box]
+                arrays[f"tof-labels/{name}"] = relabelled(
+                    label_by_rule(brains), segment(scan, modality="tof").mask > 0
+                )[box]
     if not arrays:
         raise VesselSegError(f"{folder} holds no sources; it needs the folders trees, tof, mr or ct.")
     return arrays

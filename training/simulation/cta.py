@@ -18,7 +18,7 @@ from .vessels import Kind, dimmed, with_uneven_flow
 
 PLAIN_SHARE = 0.12  # of patches, without contrast
 HOLDER_SHARE = 0.07  # of scenes, mostly air
-LABEL_BLUR = 1.3  # thin vessels are labelled as wide as they look after typical slices and interpolation
+LABEL_BLUR = 1.15  # thin vessels are labelled as wide as they look after typical slices and interpolation
 FAINTEST_HU = 22.0  # a vessel that gains less on its axis is left out of the loss
 
 

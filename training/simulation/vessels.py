@@ -118,17 +118,27 @@ def sinus(rng: Generator, path: np.ndarray, radius: float) -> list[Vessel]:
 
 
 def aneurysm(rng: Generator, parent: Vessel, index: int, diameter_mm: float) -> Vessel:
-    """A sac on the side of the parent's sphere `index`: a dome, low or tall and leaning, and up to three lobes."""
+    """A sac on the side of the parent's sphere `index`: a dome, low, tall or on a stalk, and up to three lobes."""
     along = parent.points[min(index + 1, len(parent.points) - 1)] - parent.points[max(index - 1, 0)]
     outward = np.cross(along + 1e-6, direction(rng))
     outward /= np.linalg.norm(outward)
     radius = diameter_mm / 2
     base = parent.points[index] + outward * (0.7 * parent.radii[index] + radius * rng.uniform(0.1, 0.95))
+    has_stalk = chance(rng, 0.35)
+    if has_stalk:
+        base = parent.points[index] + outward * (
+            parent.radii[index] + radius * rng.uniform(0.5, 1) + rng.uniform(0, 1.3)
+        )
     stretch = (outward + 0.6 * direction(rng)) * radius * rng.uniform(0, 1.1) * chance(rng, 0.5)
     lobes = rng.uniform(0.3, 0.9, rng.integers(0, 4))
     tips = [base + stretch + (direction(rng) + 0.5 * outward) * radius * (1.2 - lobe) for lobe in lobes]
     radii = radius * np.concatenate([np.linspace(1, rng.uniform(0.75, 1.1), 4), lobes])
-    return Vessel(np.array([*np.linspace(base, base + stretch, 4), *tips]), radii, np.ones(len(radii)), Kind.SAC)
+    stalk = np.linspace(parent.points[index], base, (4 + int(2 * radius)) * has_stalk)
+    neck = min(radius * rng.uniform(0.45, 0.9), 1.3 * parent.radii[index])
+    radii = np.concatenate([radii, np.full(len(stalk), neck)])
+    return Vessel(
+        np.array([*np.linspace(base, base + stretch, 4), *tips, *stalk]), radii, np.ones(len(radii)), Kind.SAC
+    )
 
 
 def _branches_at_neck(rng: Generator, parent: Vessel, index: int, sac: Vessel) -> list[Vessel]:
@@ -164,10 +174,13 @@ def with_disease(rng: Generator, vessels: Sequence[Vessel], focus: np.ndarray, a
         radius = vessel.radii[index]
         if vessel.kind == Kind.ARTERY and radius > 0.6 and distances[index] < 16:
             if sacs:
-                diameter = log_uniform(rng, max(2, 1.3 * radius), 25 if sacs == 1 else 9)
+                diameter = log_uniform(rng, max(1.7, 0.8 * radius), 25 if sacs == 1 else 7)
                 sac = aneurysm(rng, vessel, index, diameter)
                 result += [sac, *_branches_at_neck(rng, vessel, index, sac)]
                 sacs -= 1
+                for _ in range(rng.integers(0, 3)):  # blebs, which are easily taken for calcium
+                    place = int(np.clip(index + rng.normal(0, 12 / STEP_MM), 0, len(distances) - 1))
+                    result.append(aneurysm(rng, vessel, place, rng.uniform(1.6, 3)))
             elif chance(rng, 0.22):
                 vessel = recalibred(vessel, index, rng.uniform(0.2, 0.7), rng.uniform(2, 4) * (1 + radius))
             elif chance(rng, 0.06):
