@@ -54,5 +54,5 @@ def vessel_probability(
     probability = np.zeros(scan.values.shape, np.uint8)
     working.grid.write_back(answer, probability, device)
     if model.settings.modality == "cta":  # not so in TOF, where a lumen's dark core can be darker than tissue
-        probability *= working.tissue.view(np.uint8)
+        probability[region] *= working.tissue[region].view(np.uint8)
     return only_within(probability, region)

@@ -24,6 +24,7 @@ def timed(action: Callable[[], object], is_done: Callable[[], object] = lambda: 
 
 
 def main(path: str) -> None:
+    print("Loading the module and its panel:", timed(lambda: slicer.util.getModuleWidget("VesselSegExtension")))
     widget = slicer.util.getModuleWidget("VesselSegExtension")
     ui, panel, volume = widget.ui, widget.panel, slicer.util.loadVolume(path)
 
@@ -56,8 +57,10 @@ def main(path: str) -> None:
     roi.SetSize(40, 40, 40)
     ui.roiSelector.setCurrentNode(roi)
     print("40 mm region, worker warm:", timed(ui.segmentButton.click, has_surface))
+    roi.SetCenter(np.add(roi.GetCenter(), 10))
+    print("  then moved by 10 mm:", timed(ui.segmentButton.click, has_surface))
     ui.segmentButton.click()
-    time.sleep(0.3)
+    time.sleep(0.1)
     print("Cancel:", timed(ui.segmentButton.click))
 
 

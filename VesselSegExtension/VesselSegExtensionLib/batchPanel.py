@@ -65,16 +65,20 @@ class BatchPanel:
         self.ui.caseTable.rowCount = 0
         with self.status.reportingErrors():
             for record in load_records(Path(folders[1])) if folders[1] else ():
-                self._showRecord(record)
+                self._showRow(record)
 
     def _showRecord(self, record: Record) -> None:
+        self._showRow(record)
+        if record.status != "pending":  # a whole cohort arrives as pending, and changes no button
+            self.refresh()
+
+    def _showRow(self, record: Record) -> None:
         row = self._rows.setdefault(record.case, len(self._rows))
         self._records[row : row + 1] = [record]
         self.ui.caseTable.rowCount = len(self._rows)
         summary = summary_row(Path(self._folders[1]), record)
         for column, text in enumerate([*(summary[name] for name in COLUMNS), summary["error"] or summary["warnings"]]):
             self.ui.caseTable.setItem(row, column, qt.QTableWidgetItem(text))
-        self.refresh()
 
     def _runOrCancel(self) -> None:
         if self.task:

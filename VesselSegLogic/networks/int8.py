@@ -52,13 +52,13 @@ def is_available() -> bool:
         return False
     ones = torch.ones((1, 8, 3, 3, 3), dtype=torch.uint8).contiguous(memory_format=torch.channels_last_3d)
     try:
-        total = _Convolution(torch.ones(8, 8, 3, 3, 3), torch.zeros(8), zero=0)(ones, torch.float32)
+        total = Int8Convolution(torch.ones(8, 8, 3, 3, 3), torch.zeros(8), zero=0)(ones, torch.float32)
     except (AttributeError, RuntimeError):
         return False
     return bool(total.max().round() == ones.sum())
 
 
-class _Convolution:
+class Int8Convolution:
     """A kernel, packed for oneDNN. It takes bytes, and gives floats or, saturating like a ReLU, bytes."""
 
     def __init__(self, kernel: Tensor, bias: Tensor, zero: int) -> None:
@@ -100,7 +100,7 @@ class Int8Chain(nn.Module):
         for index, (convolution, before, after) in enumerate(zip(convolutions, steps, steps[1:], strict=False)):
             kernel = convolution.weight * before.view(-1, 1, 1, 1) / after.view(-1, 1, 1, 1, 1)
             bias = torch.zeros_like(after) if convolution.bias is None else convolution.bias / after
-            self.convolutions.append(_Convolution(kernel, bias, 0 if index else zero))
+            self.convolutions.append(Int8Convolution(kernel, bias, 0 if index else zero))
 
     def forward(self, features: Tensor) -> Tensor:
         integers = torch.addcmul(self.shift, features.movedim(1, -1), self.gain).clamp_(0, 255).byte().movedim(-1, 1)
