@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from VesselSegLogic import Cancelled, Scan, VesselSegError, read_scan, segment
 from VesselSegLogic.cleanup import MaskRule
+from VesselSegLogic.devices import cpu_threads
 from VesselSegLogic.inference import vessel_probability
 from VesselSegLogic.metrics import dice
 from VesselSegLogic.model import load_model
@@ -179,3 +180,11 @@ def test_over_its_whole_range_sensitivity_moves_thick_vessels_by_under_half_a_vo
 def test_importing_the_package_loads_no_torch():
     code = "import sys; from VesselSegLogic import read_scan, run_batch; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT).returncode == 0
+
+
+@pytest.mark.parametrize(("quota", "most"), [("50000 100000", 1), ("max 100000", torch.get_num_threads())])
+def test_threads_keep_within_a_containers_quota(tmp_path, monkeypatch, quota, most):
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr("VesselSegLogic.devices.CPU_QUOTA", tmp_path / "cpu.max")
+    with cpu_threads(None):
+        assert torch.get_num_threads() == most

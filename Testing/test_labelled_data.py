@@ -161,7 +161,9 @@ def test_folds_keep_a_patient_together_and_are_seeded_and_saved(tmp_path):
         folds_of(pairs[1:], 1, tmp_path / "folds.json")
 
 
-@pytest.mark.parametrize("text", ["case,patient\na,X\nb,x\n", "\ufeffPatient; Case\r\nX; a.nii\r\nX; b\r\n;\r\n"])
+@pytest.mark.parametrize(
+    "text", ["case,patient\na,X\nb,x\n", "\ufeffOur study;\r\nPatient; Case\r\nX; a.nii\r\nX; b\r\n;\r\n"]
+)
 def test_a_table_says_which_cases_share_a_patient(tmp_path, text):
     touch(tmp_path, "a.nii", "a-label.nii", "b.nii", "b-label.nii", "c.nii", "c-label.nii")
     (tmp_path / "patients.csv").write_bytes(text.encode())

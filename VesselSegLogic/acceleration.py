@@ -19,6 +19,14 @@ def fastest_precision(model: Model, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
+def largest_tile(model: Model, device: torch.device) -> int:
+    """Return it in voxels."""
+    if device.type == "cuda":  # one large tile fills a GPU as a batch of small ones would, and wastes less on halo
+        return 3 * model.network.tile_voxels
+    # Without oneDNN, as on Apple's processors, a convolution first makes 27 copies of its input.
+    return model.network.tile_voxels // (1 if torch.backends.mkldnn.is_available() else 4)
+
+
 @functools.lru_cache(maxsize=2)
 def accelerated(model: Model, device: torch.device, precision: torch.dtype) -> nn.Module:
     network = fold(model.network).to(device, precision if precision.is_floating_point else torch.float32)

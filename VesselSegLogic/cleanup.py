@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy  # loads ndimage on first use, which keeps a quarter of a second out of Slicer's start
 
 from .errors import VesselSegError
 from .normalisation import bounding_box
@@ -48,7 +48,10 @@ class MaskRule:
             likely |= faint & _grown(faint & ~_grown(likely))
         if self.erode_and_smooth:
             likely = (
-                ndimage.gaussian_filter(ndimage.binary_opening(likely), 0.7, output=np.float32, mode="constant") > 0.5
+                scipy.ndimage.gaussian_filter(
+                    scipy.ndimage.binary_opening(likely), 0.7, output=np.float32, mode="constant"
+                )
+                > 0.5
             )
         seeds = inside > level(0.98, self.seed_threshold, self.threshold)
         mask = np.zeros(probability.shape, np.uint8)
@@ -63,7 +66,7 @@ def check_sensitivity(sensitivity: float) -> None:
 
 def pieces_with_seeds(likely: np.ndarray, seeds: np.ndarray, smallest_voxels: float) -> np.ndarray:
     """Return the connected pieces of `likely` that hold a seed and are large enough."""
-    pieces, count = ndimage.label(likely, NEIGHBOURS)
+    pieces, count = scipy.ndimage.label(likely, NEIGHBOURS)
     voxels = np.flatnonzero(likely)
     piece_of = pieces.ravel()[voxels]
     keep = np.bincount(piece_of, minlength=count + 1) >= smallest_voxels

@@ -28,15 +28,15 @@ def add_compute_options(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def libraries_silenced() -> Iterator[None]:
+def libraries_silenced(stream: int = 2) -> Iterator[None]:
     """ITK's readers print their own complaints about a damaged file, straight to the process's error stream."""
-    usual = os.dup(2)
+    usual = os.dup(stream)
     with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), 2)
+        os.dup2(nowhere.fileno(), stream)
     try:
         yield
     finally:
-        os.dup2(usual, 2)
+        os.dup2(usual, stream)
         os.close(usual)
 
 

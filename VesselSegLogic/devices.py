@@ -1,15 +1,17 @@
 """Where the network runs, and in what precision and memory layout."""
 
 import contextlib
-import ctypes
-import platform
+import math
 from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 from torch import nn
 
 from .commands import DEVICES
 from .errors import VesselSegError
+
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def choose_device(name: str) -> torch.device:
@@ -48,30 +50,18 @@ def to_channels_last(network: nn.Module) -> None:
             parameter.data = parameter.data.contiguous(memory_format=layout)
 
 
+def cores_of_quota() -> float:
+    """Return a container's share of CPU time, in cores. torch follows affinity, but not this."""
+    quota, period = CPU_QUOTA.read_text().split() if CPU_QUOTA.exists() else ("max", "")
+    return math.inf if quota == "max" else math.ceil(int(quota) / int(period))
+
+
 @contextlib.contextmanager
 def cpu_threads(count: int | None) -> Iterator[None]:
-    """Use this many threads for a while, or torch's present number if None."""
+    """Use this many threads for a while, or if None, torch's present number within the process's quota."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
+    torch.set_num_threads(count or int(min(before, cores_of_quota())))
     try:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextlib.contextmanager
-def memory_reused() -> Iterator[None]:
-    """Keep freed blocks for the next layer. glibc returns large ones at once, which doubles a run's time."""
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    trim_threshold, mmap_threshold, mmap_max = -1, -3, -4  # the numbers of these options in malloc.h
-    libc.mallopt(trim_threshold, 2**31 - 1)
-    libc.mallopt(mmap_max, 0)
-    try:
-        yield
-    finally:  # to where glibc's own adjustment ends in any process that frees large blocks
-        for option, value in ((mmap_max, 2**16), (mmap_threshold, 2**25), (trim_threshold, 2**26)):
-            libc.mallopt(option, value)
-        libc.malloc_trim(0)

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy  # loads ndimage on first use, which keeps a quarter of a second out of Slicer's start
 
 from .normalisation import bounding_box
 from .scan import Scan
@@ -44,8 +44,8 @@ def near_body(tissue: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     def window(mm: float) -> np.ndarray:
         return 2 * np.ceil(mm / (2 * COARSE_STEP * spacing)).astype(int) + 1
 
-    solid = ndimage.minimum_filter(coarse, window(THICKEST_FITTING_MM))
-    near = ndimage.maximum_filter(solid, window(THICKEST_FITTING_MM + 2 * HEAD_REACH_MM))
+    solid = scipy.ndimage.minimum_filter(coarse, window(THICKEST_FITTING_MM))
+    near = scipy.ndimage.maximum_filter(solid, window(THICKEST_FITTING_MM + 2 * HEAD_REACH_MM))
     for axis in (2, 1, 0):
         near = near.take(np.arange(tissue[box].shape[axis]) // COARSE_STEP, axis)
     body = np.zeros_like(tissue)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from .acceleration import accelerated, fastest_precision
+from .acceleration import accelerated, fastest_precision, largest_tile
 from .cleanup import CERTAIN
 from .errors import VesselSegError
 from .grid import WHOLE, Box, only_within
@@ -14,8 +14,6 @@ from .model import Model
 from .scan import Scan
 from .tiles import plan_tiles
 from .working_grid import WorkingScan, as_bytes
-
-GPU_TILE_FACTOR = 3  # larger tiles fill a GPU as a batch of small ones would, and waste less on halo
 
 
 def vessel_probability(
@@ -30,7 +28,7 @@ def vessel_probability(
 ) -> np.ndarray:
     """Return bytes from 0 to `CERTAIN`, shaped like the scan. `report` gets the share done before each tile."""
     working = WorkingScan(scan, model.settings)
-    tile_voxels = tile_voxels or model.network.tile_voxels * (GPU_TILE_FACTOR if device.type == "cuda" else 1)
+    tile_voxels = tile_voxels or largest_tile(model, device)
     wanted = working.grid.covers(only_within(working.tissue, region))
     tiles = plan_tiles(wanted, model.network.size_multiple, tile_voxels)
     del wanted

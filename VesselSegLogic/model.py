@@ -102,7 +102,10 @@ def _load(path: Path, _modified: int) -> Model:
         settings = ModelSettings(**content["settings"])
         network = build_network(settings.architecture)
         network.load_state_dict(content["tensors"])
-        return Model(network.eval(), settings, content["provenance"], content.get("ranges", {}), file_hash(path)[:12])
+        ranges = content.get("ranges", {})
+        if not all(tensor.isfinite().all() for tensor in (*content["tensors"].values(), *ranges.values())):
+            raise VesselSegError(f"{path} holds values that are not numbers; it is damaged, so use another model.")
+        return Model(network.eval(), settings, content["provenance"], ranges, file_hash(path)[:12])
     except VesselSegError:
         raise
     except Exception as error:  # a foreign file fails in the unpickler in any number of ways

@@ -1,6 +1,7 @@
 """Telling from their names which files belong to one case."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -24,7 +25,9 @@ def stem(name: str) -> str:
 
 
 def words(path: Path) -> list[str]:
-    return re.findall(r"[^\W_]+", stem(path.as_posix()).casefold())
+    return re.findall(
+        r"[^\W_]+", unicodedata.normalize("NFKC", stem(path.as_posix())).casefold()
+    )  # macOS splits accents off
 
 
 def case_key(relative: Path) -> Key:

@@ -10,11 +10,12 @@ import torch
 
 from . import __version__, advice
 from .cleanup import DEFAULT_SENSITIVITY, MaskRule, check_sensitivity
-from .devices import choose_device, cpu_threads, describe, memory_reused
+from .devices import choose_device, cpu_threads, describe
 from .errors import Cancelled, VesselSegError, memory_errors_explained
 from .grid import WHOLE, Box
 from .inference import vessel_probability
 from .masks import Provenance
+from .memory import memory_reused
 from .modality import MODALITIES, Modality, decide_modality
 from .model import Model, load_model
 from .scan import Scan, checked

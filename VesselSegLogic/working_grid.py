@@ -64,15 +64,10 @@ class WorkingGrid:
         if target.shape == working.shape:
             target[...] = working
             return
-        spans = [
-            slice(max(int((span.start - 1) * new / old), 0), min(int((span.stop + 1) * new / old) + 1, new))
-            for span, old, new in zip(
-                (slice(*part.indices(size)) for part, size in zip(bounding_box(working), self.shape, strict=True)),
-                self.shape,
-                target.shape,
-                strict=True,
-            )
-        ]
+        spans = []
+        for filled, old, new in zip(bounding_box(working), self.shape, target.shape, strict=True):
+            start, stop, _ = filled.indices(old)
+            spans.append(slice(max((start - 1) * new // old, 0), min((stop + 1) * new // old + 1, new)))
         for start in range(spans[0].start, spans[0].stop, SLAB_SLICES):
             box = (slice(start, start + SLAB_SLICES), *spans[1:])
             target[box] = as_bytes(_resized(working, target.shape, box, device).round_())

@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from VesselSegLogic import Scan, read_scan
 from VesselSegLogic.cleanup import pieces_with_seeds
+from VesselSegLogic.commands import libraries_silenced
 from VesselSegLogic.metrics import dice
 from VesselSegLogic.modality import decide_modality
 from VesselSegLogic.normalisation import bounding_box, brain_levels
@@ -62,7 +63,8 @@ def tubetk(image: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     tracer.SetSeedExtractionMinimumProbability(10)
     tracer.SetSeedMaskMaximumNumberOfPoints(5 + int(TUBETK_SEEDS_PER_LITRE * cubic.size * step**3 / 1e6))
     tracer.SetOptimizeRadius(True)
-    tracer.ProcessSeeds()
+    with libraries_silenced(stream=1):
+        tracer.ProcessSeeds()
     tubes = (itk.array_from_image(tracer.GetTubeMaskImage()) > 0).astype(np.float32)
     return ndimage.zoom(tubes, np.divide(image.shape, tubes.shape), order=1)
 

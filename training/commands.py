@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from VesselSegLogic.devices import choose_device, cpu_threads, memory_reused
+from VesselSegLogic.devices import choose_device, cpu_threads
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.files import remove_drafts
+from VesselSegLogic.memory import memory_reused
 from VesselSegLogic.model import load_model
 from VesselSegLogic.tables import aligned, write_table
 from VesselSegLogic.weights import bundled_path

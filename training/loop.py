@@ -106,6 +106,10 @@ class Run:
             return (time.monotonic() - started) / SAVING_SHARE
 
         progress = team.by_first(measure_progress)
+        if self.step and progress >= 1:
+            report(f"{self.folder} has already spent this budget; for more training, raise it or use a new folder.")
+        elif self.step:
+            report(f"Going on from step {self.step}.")
         stage = self.recipe.stage_at(progress)
         batches = self._enter(stage, material, workers)
         pause = save([]) if validation and not self.step else 0.0
@@ -127,7 +131,7 @@ class Run:
             if progress < 1 and self.seconds - saved >= (pause if is_due else max(pause, CHECKPOINT_SECONDS)):
                 pause = save(losses)
                 losses, saved, saved_progress = [], self.seconds, progress
-        if losses and self.recipe.optimiser.is_averaging and not stage.frozen_norm:
+        if losses and self.recipe.optimiser.is_averaging and not stage.frozen_norm and team.rank() == 0:
             images = (next(batches)[0] for _ in range(min(NORM_BATCHES, 1 + self.step // 10)))
             update_bn(images, self.averaged, self.device)
         save(losses)

@@ -10,6 +10,7 @@ from .. import __version__
 from ..cleanup import DEFAULT_SENSITIVITY, check_sensitivity
 from ..errors import VesselSegError
 from ..files import file_hash, remove_drafts
+from ..memory import memory_reused
 from ..modality import MODALITIES
 from ..weights import bundled_path
 from ..writing import check_folder
@@ -104,7 +105,7 @@ def _here(jobs: list[Job], progress: Callable[[str, float], None]) -> Iterator[R
         error = outcome.exception()
         return job.failed(error) if isinstance(error, Exception) else outcome.result()
 
-    with ThreadPoolExecutor(1) as files:
+    with memory_reused(), ThreadPoolExecutor(1) as files:
         readings = (files.submit(job.read) for job in jobs)
         reading, writing = next(readings, None), None
         for number, job in enumerate(jobs):

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..errors import VesselSegError
 from ..normalisation import bounding_box
 from ..scan import Scan
 from .image_file import read_fields
-from .mask_file import read_layers
+from .mask_file import as_vessel_mask, read_layers
 
 OFF_LATTICE = 0.05  # of a voxel
 
@@ -60,7 +60,7 @@ class LabelFile:
             voxels = np.flatnonzero(layer.values > 0.5)
             values = [label.value for label in labels if label.layer == number]
             mask.flat[voxels[np.isin(np.rint(layer.values.flat[voxels]), values)]] = True
-        return replace(self.layers[0], values=mask.view(np.uint8))
+        return as_vessel_mask(mask, self.layers[0], self.path)
 
 
 def on_grid_of(mask: Scan, other: Scan, path: Path) -> np.ndarray:

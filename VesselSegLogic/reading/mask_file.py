@@ -25,16 +25,20 @@ def read_layers(path: Path) -> list[Scan]:
     layers = [checked(layer) for layer in read_channels(path, MOST_LABELS)] if is_segmentation else [read_scan(path)]
     if len(np.unique(np.rint(sample_of(layers[0].values)))) > MOST_LABELS:
         raise VesselSegError(f"{path} has the many values of a scan; give its mask, as vesselseg segment writes it.")
-    if sum(np.count_nonzero(layer.values > 0.5) for layer in layers) > MOST_VESSEL_VOXELS:
+    return layers
+
+
+def as_vessel_mask(voxels: np.ndarray, like: Scan, path: Path) -> Scan:
+    if np.count_nonzero(voxels) > MOST_VESSEL_VOXELS:
         raise VesselSegError(
             f"{path} has over {MOST_VESSEL_VOXELS // 10**6} million voxels set, too many for vessels; "
             "check that it is not inverted, or crop it."
         )
-    return layers
+    return replace(like, values=voxels.view(np.uint8))
 
 
 def read_mask(path: Path) -> tuple[Scan, Provenance]:
     """Return all labels of a file as one uint8 mask. Fractions count from one half."""
     layers = read_layers(path)
-    mask = functools.reduce(np.logical_or, (layer.values > 0.5 for layer in layers)).view(np.uint8)
-    return replace(layers[0], values=mask), Provenance.from_note(read_fields(path).get(NOTE_KEY, ""), mask)
+    mask = as_vessel_mask(functools.reduce(np.logical_or, (layer.values > 0.5 for layer in layers)), layers[0], path)
+    return mask, Provenance.from_note(read_fields(path).get(NOTE_KEY, ""), mask.values)

@@ -1,8 +1,10 @@
 """Finding the scans in a folder, and the label of each."""
 
 import csv
+import itertools
 import json
 import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.pairing import FIRST_CHANNEL, LABEL_WORDS, SCAN_WORDS, by_case, case_key, partners, stem, words
 
 PATIENTS = "patients.csv"
+HEADER = re.compile(r"(?i)(?=.*\bcase\b)(?=.*\bpatient\b).*[,;\t]")
 VISIT = re.compile(r"[-_ /](ses[-_]\w+|(session|visit|run|tp)[-_]?\d+|baseline|follow[-_]?up\d*|(pre|post)(op)?)\b.*")
 COPY_NUMBER = re.compile(r"\d{1,2}")  # Slicer names a second segmentation of a volume "... vessels_1"
 
@@ -80,15 +83,18 @@ def _pairs_by_name(folder: Path) -> tuple[list[Pair], list[str]]:
         if reason in ("", "a segmentation") and "probability" not in words(Path(path.name))
     ]
     labels = [path for path in found if _is_label(path.relative_to(folder))]
-    scans = [path for path in found if path not in set(labels)]
+    scans = sorted(set(found) - set(labels))
+    scans_in, labels_in = defaultdict(list), Counter(label.parent for label in labels)
+    for scan in scans:  # a label may also lie among its DICOM files
+        scans_in[scan.parent].append(scan)
+        scans_in[scan].append(scan)
     scans_by_case = by_case(folder, scans)
     labels_of: dict[Path, list[Path]] = {scan: [] for scan in scans}
     faults = []
     for label in labels:
         key = case_key(label.relative_to(folder))
-        beside = [scan for scan in scans if label.parent in (scan, scan.parent)]
-        is_alone = len(beside) == 1 and sum(other.parent == label.parent for other in labels) == 1
-        matches = partners(key, scans_by_case) or (beside if is_alone else [])
+        is_alone = len(scans_in[label.parent]) == labels_in[label.parent] == 1
+        matches = partners(key, scans_by_case) or (scans_in[label.parent] if is_alone else [])
         if not matches and label.name.lower().endswith(".seg.nrrd") and key and COPY_NUMBER.fullmatch(key[-1]):
             matches = scans_by_case.get(key[:-1], []) if key[:-1] else []
         if len(matches) == 1:
@@ -124,6 +130,7 @@ def _is_label(relative: Path) -> bool:
 def _listed_patients(path: Path) -> dict[tuple[str, ...], list[str]]:
     try:
         lines = [line for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip(" ,;\t")]
+        lines = list(itertools.dropwhile(lambda line: not HEADER.search(line), lines))  # a title above the table
         rows = [[cell.strip() for cell in row] for row in csv.reader(lines, csv.Sniffer().sniff(lines[0], ",;\t"))]
         case, patient = map([name.casefold() for name in rows[0]].index, ("case", "patient"))
         return {case_key(Path(row[case])): [row[patient].casefold()] for row in rows[1:] if row[patient]}
