@@ -38,6 +38,8 @@ class CtaSimulator:
         vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.1, 0.4)), {Kind.SAC: (0.45, 1.1)})
         lumen = render(rng, no_thinner_than(vessels, self.emphasis.smallest_radius_mm), block.shape, block.spacing)
         hu, marrow = _with_canals(rng, tissue, lumen)
+        if chance(rng, 0.3):  # not beside an artery, where a speck cannot be told from a small aneurysm
+            hu = mix(hu, ct_tissue.with_calcifications(rng, hu, block), ramp(lumen.distance - 2.2))
         if beside_holder or chance(rng, 0.3):
             held = ct_tissue.with_holder(rng, hu)
             hu, marrow = held, np.maximum(marrow, held > hu + 50)  # like marrow, the holder has no room for vessels
@@ -105,10 +107,7 @@ class CtaSimulator:
             tissue = ct_tissue.with_turbinates(rng, tissue)
         if chance(rng, 0.15):
             tissue = ct_tissue.with_bony_process(rng, tissue, block)
-        hu, marrow = ct_tissue.with_trabeculae(rng, tissue, block) if chance(rng, 0.85) else tissue
-        if chance(rng, 0.3):
-            hu = ct_tissue.with_calcifications(rng, hu, block)
-        return Tissue(hu, marrow)
+        return ct_tissue.with_trabeculae(rng, tissue, block) if chance(rng, 0.85) else tissue
 
 
 def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:

@@ -117,14 +117,14 @@ def sinus(rng: Generator, path: np.ndarray, radius: float) -> list[Vessel]:
     return channel
 
 
-def aneurysm(rng: Generator, parent: Vessel, index: int, diameter_mm: float) -> Vessel:
+def aneurysm(rng: Generator, parent: Vessel, index: int, diameter_mm: float, stalk_share: float = 0.35) -> Vessel:
     """A sac on the side of the parent's sphere `index`: a dome, low, tall or on a stalk, and up to three lobes."""
     along = parent.points[min(index + 1, len(parent.points) - 1)] - parent.points[max(index - 1, 0)]
     outward = np.cross(along + 1e-6, direction(rng))
     outward /= np.linalg.norm(outward)
     radius = diameter_mm / 2
     base = parent.points[index] + outward * (0.7 * parent.radii[index] + radius * rng.uniform(0.1, 0.95))
-    has_stalk = chance(rng, 0.35)
+    has_stalk = chance(rng, stalk_share)
     if has_stalk:
         base = parent.points[index] + outward * (
             parent.radii[index] + radius * rng.uniform(0.5, 1) + rng.uniform(0, 1.3)
@@ -173,14 +173,14 @@ def with_disease(rng: Generator, vessels: Sequence[Vessel], focus: np.ndarray, a
         index = int(distances.argmin())
         radius = vessel.radii[index]
         if vessel.kind == Kind.ARTERY and radius > 0.6 and distances[index] < 16:
+            for _ in range(rng.poisson(1.5) * (radius > 0.9)):  # blebs, which are easily taken for calcium
+                place = int(np.clip(index + rng.normal(0, 14 / STEP_MM), 0, len(distances) - 1))
+                result.append(aneurysm(rng, vessel, place, rng.uniform(1.6, 2.6), stalk_share=0.7))
             if sacs:
                 diameter = log_uniform(rng, max(1.7, 0.8 * radius), 25 if sacs == 1 else 7)
                 sac = aneurysm(rng, vessel, index, diameter)
                 result += [sac, *_branches_at_neck(rng, vessel, index, sac)]
                 sacs -= 1
-                for _ in range(rng.integers(0, 3)):  # blebs, which are easily taken for calcium
-                    place = int(np.clip(index + rng.normal(0, 12 / STEP_MM), 0, len(distances) - 1))
-                    result.append(aneurysm(rng, vessel, place, rng.uniform(1.6, 3)))
             elif chance(rng, 0.22):
                 vessel = recalibred(vessel, index, rng.uniform(0.2, 0.7), rng.uniform(2, 4) * (1 + radius))
             elif chance(rng, 0.06):
