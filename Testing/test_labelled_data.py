@@ -143,7 +143,7 @@ def test_a_batch_gives_its_accepted_cases_with_their_edits(tmp_path, tof, label)
     cohort = prepare(results)
     assert [pair.case for pair in cohort.pairs] == ["a"]
     assert np.array_equal(cohort.read(cohort.pairs[0])[1], label.values)
-    (results / "batch.json").unlink()
+    write_image(tof, tmp_path / "moved/namesakes/a.nii")
     assert "--scans" in find_pairs(results)[1][0]
     assert len(find_pairs(results, tmp_path / "moved/scans")[0]) == 1
 

@@ -26,7 +26,7 @@ def add_training_options(command: argparse.ArgumentParser, needs_data: bool = Fa
     command.add_argument("--output", required=True, type=Path, metavar="RUN_DIR", help="a rerun goes on in it")
     command.add_argument("--data", required=needs_data, type=Path, metavar="DIR", help="your labelled scans")
     add_labels_option(command)
-    command.add_argument("--scans", type=Path, metavar="DIR", help="the input of a batch given as --data, if it moved")
+    command.add_argument("--scans", type=Path, metavar="DIR", help="the input of a batch in --data, if not beside it")
     command.add_argument("--simulated", type=share, metavar="SHARE", help="mix this share of simulation into --data")
     command.add_argument("--sources", type=Path, help="the simulation's real trees and heads: a folder or packed file")
     length = command.add_mutually_exclusive_group()

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..pairing import stem
 from ..reading.dicom_frames import frames_in
 from ..reading.image_file import IMAGE_ENDINGS
-from .records import BATCH, MASK, RECORD, SUMMARY, Record
+from .records import MASK, RECORD, SUMMARY, Record
 from .report import REPORT
 
 DATA_FILE_ENDINGS = (".raw", ".zraw", ".raw.gz")  # the second halves of .mhd and .nhdr files
@@ -20,7 +20,7 @@ def find_cases(
 ) -> tuple[list[Record], list[str]]:
     """Return a record for each case, the `known` one where there is one, and a line for each thing skipped."""
     by_source = {record.source: record for record in known}
-    taken = {record.case.casefold() for record in known} | {BATCH, SUMMARY, REPORT}
+    taken = {record.case.casefold() for record in known} | {SUMMARY, REPORT}
     cases, skipped = [], []
     for path, reason in candidates(folder, output):
         source = path.relative_to(folder).as_posix()

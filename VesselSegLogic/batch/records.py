@@ -1,7 +1,6 @@
 """What a batch folder holds: for each case a mask, a record of how it was made, its figures and its review."""
 
 import json
-import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ RECORD = "case.json"
 REVIEW = "review.json"
 MASK = "vessels.nii.gz"
 EDITED_MASK = "vessels-edited.nii.gz"
-BATCH = "batch.json"
 SUMMARY = "summary.csv"
 FIGURES = "figures.json"
 PICTURE = "vessels.png"
@@ -91,20 +89,6 @@ def record_verdict(output: Path, case: str, verdict: str) -> None:
 
 def verdict_of(folder: Path) -> str:
     return json.loads((folder / REVIEW).read_bytes())["verdict"] if (folder / REVIEW).exists() else ""
-
-
-def record_input(output: Path, folder: Path) -> None:
-    """Note where the scans are, for training on the accepted cases. The path is relative, so both can move."""
-    where = (
-        os.path.relpath(folder.resolve(), output.resolve())
-        if folder.resolve().drive == output.resolve().drive
-        else folder
-    )
-    write_json(output / BATCH, {"format_version": FORMAT_VERSION, "input": Path(where).as_posix()})
-
-
-def input_of(output: Path) -> Path | None:
-    return output.resolve() / json.loads((output / BATCH).read_bytes())["input"] if (output / BATCH).exists() else None
 
 
 def current_mask(folder: Path) -> Path:

@@ -16,7 +16,7 @@ from ..weights import bundled_path
 from ..writing import check_folder
 from .cases import find_cases
 from .job import Job
-from .records import BatchResult, Record, load_records, record_input, write_summary
+from .records import BatchResult, Record, load_records, write_summary
 from .report import write_report
 
 CONNECT_SECONDS = 10
@@ -64,7 +64,6 @@ def run_batch(
         problem = "matches the pattern" if include else "is a NIfTI, NRRD or MetaImage file or a DICOM folder"
         raise VesselSegError(f"Nothing in {folder} {problem}; check the path.")
     check_folder(output)
-    record_input(output, folder)
 
     method = repr((__version__, modality, float(sensitivity), [file_hash(path) for path in models]))
     options = {

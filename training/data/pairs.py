@@ -3,13 +3,14 @@
 import csv
 import itertools
 import json
+import os
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from VesselSegLogic.batch.cases import candidates
-from VesselSegLogic.batch.records import RECORD, current_mask, input_of, load_records, verdict_of
+from VesselSegLogic.batch.records import RECORD, current_mask, load_records, verdict_of
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.pairing import FIRST_CHANNEL, LABEL_WORDS, SCAN_WORDS, by_case, case_key, partners, stem, words
 
@@ -28,7 +29,7 @@ class Pair:
 
 
 def find_pairs(folder: Path, scans: Path | None = None) -> tuple[list[Pair], list[str]]:
-    """Return the pairs, and a line for each fault. `scans` is a batch's input folder, if it has moved."""
+    """Return the pairs, and a line for each fault. `scans` is a batch's input folder, if it is not nearby."""
     if not folder.is_dir():
         raise VesselSegError(f"There is no folder {folder}; check the path.")
     pairs, faults = _accepted_cases(folder, scans) if any(folder.glob(f"*/{RECORD}")) else _pairs_by_name(folder)
@@ -63,15 +64,20 @@ def patient_of(case: str) -> str:
 
 
 def _accepted_cases(folder: Path, scans: Path | None) -> tuple[list[Pair], list[str]]:
-    scans = scans or input_of(folder)
-    if not scans or not scans.is_dir():
-        return [], [f"The scans of the batch {folder} are not where they were; give their folder with --scans."]
-    pairs = [
-        Pair(record.case, patient_of(record.case), scans / record.source, current_mask(folder / record.case))
-        for record in load_records(folder)
-        if verdict_of(folder / record.case) == "accepted"
-    ]
-    return pairs, [] if pairs else [f"No case of the batch {folder} is accepted; review some in the panel first."]
+    records = load_records(folder)
+    accepted = [record for record in records if verdict_of(folder / record.case) == "accepted"]
+    if not accepted:
+        return [], [f"No case of the batch {folder} is accepted; review some in the panel first."]
+    # A batch does not record its input folder, whose path can name a patient.
+    nearby = {place.resolve() for above in folder.resolve().parents[:2] for place in (above, *above.glob("*/"))}
+    readable = [place for place in nearby - {folder.resolve()} if os.access(place, os.X_OK)]
+    places = [scans] if scans else [at for at in readable if all((at / record.source).exists() for record in accepted)]
+    if len(places) != 1:
+        return [], [f"It is not clear where the scans of the batch {folder} are; give their folder with --scans."]
+    return [
+        Pair(record.case, patient_of(record.case), places[0] / record.source, current_mask(folder / record.case))
+        for record in accepted
+    ], []
 
 
 def _pairs_by_name(folder: Path) -> tuple[list[Pair], list[str]]:

@@ -75,7 +75,13 @@ class TofSimulator:
         image = coarsely_scanned(rng, image)
         if not clipped and contrast > 2.5 and chance(rng, 0.1):  # the background thresholded away
             kept = image > rng.uniform(1.25, 2)
-            image, label = image * kept * rng.uniform(0.6, 1.3), label * kept
+            image, label = image * kept * rng.uniform(0.85, 1.5), label * kept
+        elif chance(rng, 0.1):  # a stripped lobe or a round crop, which must not pass for a giant aneurysm
+            offsets = np.indices(shape) - (rng.uniform(0.3, 0.7, 3) * shape).reshape(3, 1, 1, 1)
+            kept = np.linalg.norm(offsets, axis=0) + rng.uniform(0, 3) * smooth_noise(rng, shape, 10) < rng.uniform(
+                16, 36
+            )
+            image, label = image * kept, label * kept
         if chance(rng, 0.15):  # the end of the scan, or a stripped skull or face
             kept = plane(rng, shape) > -8
             image, label = image * kept, label * kept
