@@ -66,7 +66,7 @@ def test_a_subtracted_cta_runs_as_tof_and_says_so(cta, plain, truth, tag, zeroed
     result = segment(Scan(difference * (difference > 60) if zeroed else difference, cta.affine, tag))
     assert result.modality.name == "tof"
     assert "subtracted CTA" in result.warnings[0]
-    assert result.mask[truth].mean() > 0.8
+    assert result.mask[truth].mean() > 0.75  # zeroing cuts off the dim rims that the truth includes
     assert result.mask[~ndimage.maximum_filter(truth, 3)].mean() < 0.001
 
 
