@@ -7,7 +7,7 @@ import numpy as np
 from VesselSegLogic import read_scan
 from VesselSegLogic.writing import write_image
 
-from .helpers import cropped
+from .helpers import cropped, with_values
 from .scenes import add_volume, mask_of, paint, wait_until
 from .test_batch import summary
 
@@ -59,7 +59,8 @@ def test_the_modality_can_be_overridden_and_warnings_show(slicer, ui, tof, press
 
 
 def test_the_slider_and_a_second_run_keep_edits_and_can_be_undone(slicer, widget, ui, tof, press_segment):
-    volume = add_volume(slicer, tof)
+    noise = np.random.default_rng(0).normal(0, 30, tof.values.shape)  # makes some branches doubtful
+    volume = add_volume(slicer, with_values(tof, np.abs(tof.values + noise).astype(np.int16)))
     node = press_segment()
     states = [paint(slicer, node, volume, np.s_[55:, 55:, :9], 1)]
     ui.sensitivitySlider.value = 0
