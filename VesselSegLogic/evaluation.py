@@ -27,7 +27,7 @@ class Score:
     curve: Curve
 
 
-def score_pair(mask_path: Path, label_path: Path, labels: Sequence[str] = (), case: str = "") -> Score:
+def score_pair(mask_path: Path, label_path: Path, labels: Sequence[str], case: str) -> Score:
     """A mask of fractions is a probability: it gives the curve, and counts from one half for the rest."""
     found, true = LabelFile.read(mask_path), LabelFile.read(label_path)
     chosen = true.named(labels) if labels else true.labels
@@ -43,7 +43,7 @@ def score_pair(mask_path: Path, label_path: Path, labels: Sequence[str] = (), ca
     curve = precision_recall(mask.values if probability is None else probability, truth)
     kept = np.unique(np.linspace(0, len(curve[0]) - 1, CURVE_POINTS).astype(int))
     figures = all_metrics(mask.values, truth, mask.spacing, probability)
-    return Score(case or stem(mask_path.name), figures, (curve[0][kept], curve[1][kept], curve[2][kept]))
+    return Score(case, figures, (curve[0][kept], curve[1][kept], curve[2][kept]))
 
 
 def _is_smaller(first: Scan, second: Scan) -> bool:

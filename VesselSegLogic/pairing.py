@@ -25,9 +25,8 @@ def stem(name: str) -> str:
 
 
 def words(path: Path) -> list[str]:
-    return re.findall(
-        r"[^\W_]+", unicodedata.normalize("NFKC", stem(path.as_posix())).casefold()
-    )  # macOS splits accents off
+    name = unicodedata.normalize("NFKC", stem(path.as_posix()))  # macOS splits accents off
+    return re.findall(r"[^\W_]+", name.casefold())
 
 
 def case_key(relative: Path) -> Key:

@@ -79,12 +79,12 @@ class WorkingScan:
     def __init__(self, scan: Scan, settings: ModelSettings) -> None:
         self.values = scan.values
         self.normalisation = NORMALISATIONS[settings.normalisation]
-        self.levels = self.normalisation.measure(Orientation.of(scan).view(scan.values))
+        orientation = Orientation.of(scan)
+        self.levels = self.normalisation.measure(orientation.view(scan.values))
         least = self.levels.offset + self.normalisation.tissue * self.levels.scale
         # Compared as an integer where the values are, since NumPy would otherwise convert them all.
         self.tissue = scan.values > (least if scan.values.dtype.kind == "f" else int(np.floor(least)))
         if settings.modality == "cta":
-            orientation = Orientation.of(scan)
             oriented = orientation.view(self.tissue)
             oriented &= near_body(oriented, scan.spacing[list(orientation.order)])
         self.grid = WorkingGrid.around(Scan(self.tissue, scan.affine), settings.spacing_mm)
