@@ -65,7 +65,7 @@ def test_each_metric_equals_an_independent_librarys(seed):
         "hausdorff_95_mm": hausdorff(95),
         "pieces_error": abs(numbered(mask).max() - numbered(label).max()),
     }
-    figures = all_metrics(mask, label, SPACING, probability)
+    figures = all_metrics(mask, label, SPACING, precision_recall(probability, label))
     assert {name: figures[name] for name in figures if name != "cl_dice"} == pytest.approx(expected, rel=1e-5)
     precision, recall, thresholds = reference.precision_recall_curve(label.ravel(), probability.ravel())
     np.testing.assert_allclose(

@@ -42,7 +42,7 @@ def score_pair(mask_path: Path, label_path: Path, labels: Sequence[str], case: s
     truth = on_grid_of(label, mask, label_path)
     curve = precision_recall(mask.values if probability is None else probability, truth)
     kept = np.unique(np.linspace(0, len(curve[0]) - 1, CURVE_POINTS).astype(int))
-    figures = all_metrics(mask.values, truth, mask.spacing, probability)
+    figures = all_metrics(mask.values, truth, mask.spacing, curve)
     return Score(case, figures, (curve[0][kept], curve[1][kept], curve[2][kept]))
 
 

@@ -22,11 +22,11 @@ def dice(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def all_metrics(
-    mask: np.ndarray, label: np.ndarray, spacing: np.ndarray, probability: np.ndarray | None = None
+    mask: np.ndarray, label: np.ndarray, spacing: np.ndarray, curve: Curve | None = None
 ) -> dict[str, float]:
-    """`spacing` is in mm along the arrays' axes. Without a probability, the curve has the mask as its one point."""
+    """`spacing` is in mm along the arrays' axes. Without a `precision_recall` curve, the mask is its one point."""
     mask, label = mask != 0, label != 0
-    _, precision, recall = precision_recall(mask if probability is None else probability, label)
+    _, precision, recall = curve or precision_recall(mask, label)
     voxels = mask.size
     box = bounding_box(mask | label)
     mask, label = np.pad(mask[box], 1), np.pad(label[box], 1)

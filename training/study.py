@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from VesselSegLogic.metrics import all_metrics
+from VesselSegLogic.metrics import all_metrics, precision_recall
 from VesselSegLogic.model import Model
 from VesselSegLogic.pipeline import segment
 
@@ -51,6 +51,7 @@ class Study:
             scan, vessels, unknown, _ = self.cohort.read(pair)
             result = segment(scan, modality=modality, weights=weights, device=self.device)
             known = unknown == 0
-            figures = all_metrics(result.mask * known, vessels, scan.spacing, result.probability * known)
+            curve = precision_recall(result.probability * known, vessels)
+            figures = all_metrics(result.mask * known, vessels, scan.spacing, curve)
             rows.append({"case": pair.case, **figures})
         return rows
