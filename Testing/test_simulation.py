@@ -7,12 +7,14 @@ from training.simulation.anatomy import random_vessels
 from training.simulation.brava import tree_from_swc
 from training.simulation.cta import CtaSimulator
 from training.simulation.fields import blur, smooth_noise
+from training.simulation.real_lumen import TRUNK, Angiogram
 from training.simulation.render import render
 from training.simulation.scene import Block, Emphasis
 from training.simulation.tof import TofSimulator
 from training.simulation.vessels import Kind, Vessel, evenly_spaced, occluded, recalibred
 from training.sources import Sources, gather, load_sources, pack
-from VesselSegLogic import read_scan
+from VesselSegLogic import Scan, read_scan
+from VesselSegLogic.writing import write_image
 
 SPACING = np.array([0.6, 0.45, 0.45])
 
@@ -48,6 +50,35 @@ def test_a_stenosis_stays_connected_and_an_occlusion_does_not():
 
     assert pieces(recalibred(straight(1.5), 80, 0.15, 6)) == 1
     assert pieces(occluded(straight(1.5), 80, 3)) == 2
+
+
+def test_a_rough_wall_moves_both_ways_and_leaves_the_vessel_whole():
+    smooth = lumen_of(straight(1.5))
+    for seed in range(5):
+        before, after = smooth.distance < 0, smooth.roughened(np.random.default_rng(seed)).distance < 0
+        assert (before & ~after).any()
+        assert (after & ~before).any()
+        assert after.sum() == pytest.approx(before.sum(), rel=0.25)
+        assert after[smooth.distance < -1].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lumen_cut_from_an_angiogram_is_a_shrunken_tube_with_true_distances(seed):
+    spacing = np.array([1.0, 0.55, 0.55])
+    z, y = np.ogrid[-40:40, -72:72]
+    section = np.clip(0.5 + 3 - np.hypot(z * spacing[0], y * spacing[1]), 0, 1)  # 3 mm in radius
+    angiogram = Angiogram(np.repeat(np.uint8(TRUNK * section)[..., None], 144, axis=2), spacing)
+    lumen = angiogram.lumen(np.random.default_rng(seed), Block((40, 48, 48), SPACING, 0.5), Kind.VEIN)
+    inside = lumen.distance < 0
+    assert ndimage.label(inside)[1] == 1
+    assert 3 / 1.8 - 0.4 < np.median(lumen.radius[inside]) < 3.1
+    beside = (lumen.distance > 0.6) & (lumen.distance < 2)
+    slope = np.linalg.norm(np.gradient(lumen.distance, *SPACING), axis=0)
+    assert np.median(slope[beside]) == pytest.approx(1, abs=0.15)
+
+    both = lumen_of(straight(1.0)).joined(lumen)
+    np.testing.assert_array_equal(both.distance < 0, inside | (lumen_of(straight(1.0)).distance < 0))
+    assert set(both.kind[both.distance < 0]) == {Kind.ARTERY, Kind.VEIN}
 
 
 def test_the_generator_spans_the_calibres_and_kinds():
@@ -99,14 +130,20 @@ def test_every_traced_tree_gives_unbroken_chains_with_positive_radii(real_data):
 
 
 def test_a_labelled_scan_is_held_out_and_the_packed_file_equals_the_folder(tmp_path, tof):
-    from VesselSegLogic.writing import write_image
-
     for name in ("free", "yardstick", "yardstick-label"):
         write_image(tof, tmp_path / "tof" / f"{name}.nii.gz")
     arrays = gather(tmp_path)
     pack(arrays, tmp_path / "packed.npz")
     assert set(arrays) == {"tof/free", "tof-labels/free"}
     np.testing.assert_array_equal(load_sources(tmp_path / "packed.npz").tof_heads[0].values, arrays["tof/free"])
+
+
+def test_only_a_subtracted_cta_gives_lumens(tmp_path, cta):
+    write_image(cta, tmp_path / "cta" / "whole.nii.gz")
+    write_image(Scan(400 * lumen_of(straight(2)).fraction(), np.diag([*SPACING[::-1], 1])), tmp_path / "cta/cut.nii.gz")
+    (angiogram,) = load_sources(tmp_path).angiograms
+    assert angiogram.values.max() == pytest.approx(TRUNK, abs=2)
+    np.testing.assert_allclose(angiogram.spacing, SPACING, rtol=1e-5)
 
 
 def test_a_real_ct_gives_sharp_skull_base_blocks(real_data):

@@ -10,12 +10,13 @@ import numpy as np
 
 from VesselSegLogic.errors import VesselSegError
 from VesselSegLogic.files import replacing
-from VesselSegLogic.normalisation import bounding_box, brain_levels
+from VesselSegLogic.normalisation import bounding_box, brain_levels, is_sparse
 from VesselSegLogic.pipeline import segment
 
 from .partial_labels import label_by_rule, relabelled
 from .simulation.brava import Tree, tree_from_swc
 from .simulation.real_ct import CtHead
+from .simulation.real_lumen import TRUNK, Angiogram
 from .simulation.real_mr import MrHead
 
 BYTES_PER_BRAIN = 20  # MR heads are stored this coarsely: a step is about half of their noise
@@ -30,6 +31,7 @@ class Sources:
     tof_heads: list[MrHead] = field(default_factory=list)
     plain_mr_heads: list[MrHead] = field(default_factory=list)
     ct_heads: list[CtHead] = field(default_factory=list)
+    angiograms: list[Angiogram] = field(default_factory=list)
 
 
 def load_sources(path: Path) -> Sources:
@@ -47,15 +49,16 @@ def load_sources(path: Path) -> Sources:
         [MrHead(values, BYTES_PER_BRAIN, labels) for values, labels in tof],
         [MrHead(values, BYTES_PER_BRAIN, np.zeros_like(values)) for values in group("mr")],
         [CtHead(hu) for hu in group("ct")],
+        [Angiogram(*pair) for pair in zip(group("cta"), group("cta-spacing"), strict=True)],
     )
 
 
 def gather(folder: Path) -> Arrays:
-    """Read `trees/*.swc` and the scans in `tof/`, `mr/` and `ct/`. A scan with a label beside it is held out."""
+    """Read `trees/*.swc` and the scans in `tof/`, `mr/`, `ct/` and `cta/`. One with a label beside it is held out."""
     from VesselSegLogic.reading import read_scan  # needs SimpleITK, which a packed file does not
 
     arrays: Arrays = {f"trees/{path.stem}": np.loadtxt(path, dtype=np.float32) for path in folder.glob("trees/*.swc")}
-    for kind in ("tof", "mr", "ct"):
+    for kind in ("tof", "mr", "ct", "cta"):
         for path in folder.glob(f"{kind}/*.nii.gz"):
             name = path.name.removesuffix(".nii.gz")
             if name.endswith("-label") or path.with_name(f"{name}-label.nii.gz").exists():
@@ -66,6 +69,12 @@ def gather(folder: Path) -> Arrays:
                 box = bounding_box(values[len(values) // 2 :] > 600)[1:]  # the skull, without the shoulders
                 arrays[f"ct/{name}"] = values[:, *(slice(max(s.start - 25, 0), s.stop + 25) for s in box)]
                 continue
+            if kind == "cta":
+                if is_sparse(values > values.min()):  # with tissue around them, vessels cannot be cut out by level
+                    trunks = values / np.percentile(values[values > 0], 92)
+                    arrays[f"cta/{name}"] = np.rint(np.clip(trunks * TRUNK, 0, 255)).astype(np.uint8)
+                    arrays[f"cta-spacing/{name}"] = scan.spacing
+                continue
             brains = values / np.float32(brain_levels(values).scale)
             box = bounding_box(brains > 0.9)
             arrays[f"{kind}/{name}"] = np.rint(np.clip(brains[box] * BYTES_PER_BRAIN, 0, 255)).astype(np.uint8)
@@ -74,7 +83,7 @@ def gather(folder: Path) -> Arrays:
                     label_by_rule(brains), segment(scan, modality="tof").mask > 0
                 )[box]
     if not arrays:
-        raise VesselSegError(f"{folder} holds no sources; it needs the folders trees, tof, mr or ct.")
+        raise VesselSegError(f"{folder} holds no sources; it needs the folders trees, tof, mr, ct or cta.")
     return arrays
 
 

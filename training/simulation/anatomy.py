@@ -6,8 +6,12 @@ from numpy.random import Generator
 
 from .brava import Tree, traced_vessels
 from .fields import chance, direction, log_uniform
+from .real_lumen import Angiogram
+from .render import Lumen, render
 from .scene import Block
 from .vessels import Vessel, artery_or_vein, carotid_siphon, grown_tree, sinus, through, winding_path, with_disease
+
+ROUGH_SHARE = 0.3
 
 
 def random_vessels(
@@ -40,5 +44,19 @@ def random_vessels(
     return vessels
 
 
-def no_thinner_than(vessels: Sequence[Vessel], radius_mm: float) -> list[Vessel]:
-    return [vessel.part(vessel.radii >= radius_mm) for vessel in vessels]
+def random_lumen(
+    rng: Generator,
+    block: Block,
+    vessels: Sequence[Vessel],
+    angiograms: Sequence[Angiogram],
+    *,
+    real_share: float,
+    smallest_radius_mm: float,
+) -> Lumen:
+    """Render the vessels, some with a rough wall. `real_share` of the scenes also get real ones, of every calibre."""
+    drawn = [vessel.part(vessel.radii >= smallest_radius_mm) for vessel in vessels]
+    lumen = render(rng, drawn, block.shape, block.spacing)
+    if angiograms and not smallest_radius_mm and chance(rng, real_share):
+        real = angiograms[int(rng.integers(len(angiograms)))].lumen(rng, block, artery_or_vein(rng))
+        lumen = lumen.joined(real) if real else lumen
+    return lumen.roughened(rng) if chance(rng, ROUGH_SHARE) else lumen

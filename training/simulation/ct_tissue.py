@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.random import Generator
-from scipy.spatial.transform import Rotation
 
 from .fields import blur, chance, log_uniform, mix, plane, ramp, smooth_noise, wavy_surface
 from .real_ct import Tissue
@@ -43,9 +42,7 @@ def synthetic_tissue(rng: Generator, block: Block) -> Tissue:
 def with_bony_process(rng: Generator, tissue: Tissue, block: Block) -> Tissue:
     """Add a knob or rod like the jaw's condyle: even marrow in a shell, and so very like an artery in its canal."""
     radii = np.array([rng.uniform(2, 4.5), rng.uniform(3, 7), rng.uniform(7, 22)])
-    z, y, x = _offsets_mm(block, block.somewhere(rng, 0.25))
-    axes = (Rotation.from_quat(rng.standard_normal(4)).as_matrix() / radii[:, None]).tolist()
-    depth = (1 - np.sqrt(sum((a * z + b * y + c * x) ** 2 for a, b, c in axes))) * float(radii[0]) * 2
+    depth = block.ellipsoid(rng, radii, spread=0.25) * float(radii[0]) * 2
     depth += 0.8 * smooth_noise(rng, block.shape, 6)
     inside = ramp(depth - rng.uniform(1, 3))
     hu = mix(tissue.hu, np.maximum(tissue.hu, rng.uniform(700, 1500)), ramp(depth))
@@ -84,9 +81,7 @@ def with_calcifications(rng: Generator, hu: np.ndarray, block: Block) -> np.ndar
     """Add ragged specks and clumps, as in the plexus, the pineal gland and the falx."""
     grain = smooth_noise(rng, block.shape, rng.uniform(0.8, 1.6))
     for _ in range(rng.integers(1, 6)):
-        radii = log_uniform(rng, 0.6, 4) * np.exp(rng.uniform(-0.45, 0.45, 3))
-        z, y, x = _offsets_mm(block, block.somewhere(rng))
-        inside = 1 - np.sqrt((z / float(radii[0])) ** 2 + (y / float(radii[1])) ** 2 + (x / float(radii[2])) ** 2)
+        inside = block.ellipsoid(rng, log_uniform(rng, 0.6, 4) * np.exp(rng.uniform(-0.45, 0.45, 3)))
         hu = hu + log_uniform(rng, 80, 900) * ramp(3 * inside + 0.7 * grain) * np.exp(0.35 * grain) * (hu > -200)
     return hu
 
@@ -105,7 +100,7 @@ def with_holder(rng: Generator, hu: np.ndarray) -> np.ndarray:
 
 def metal_with_streaks(rng: Generator, block: Block, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the share of metal in each voxel, and the bright and dark rays that it throws across its slices."""
-    z, y, x = _offsets_mm(block, centre)
+    z, y, x = block.offsets_mm(centre)
     radius = rng.uniform(1, 4)
     across = np.hypot(y, x)
     angle = np.arctan2(y, x)
@@ -125,11 +120,3 @@ def tissue_enhancement(rng: Generator, hu: np.ndarray) -> np.ndarray:
         sheet = plane(rng, shape) + rng.uniform(0, 4) * smooth_noise(rng, shape, 18)
         gain += rng.uniform(15, 70) * ramp(rng.uniform(0.5, 1.3) - np.abs(sheet))
     return gain * ramp((hu + 10) / 40) * ramp((200 - hu) / 100)
-
-
-def _offsets_mm(block: Block, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    z, y, x = (
-        (np.arange(size) * step - middle).astype(np.float32)
-        for size, step, middle in zip(block.shape, block.spacing, centre, strict=True)
-    )
-    return z[:, None, None], y[:, None], x

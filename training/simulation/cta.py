@@ -8,10 +8,10 @@ from numpy.random import Generator
 from ..sources import Sources
 from . import ct_tissue
 from .along_bone import vessels_along_bone
-from .anatomy import no_thinner_than, random_vessels
+from .anatomy import random_lumen, random_vessels
 from .fields import along_axes, blur, chance, log_uniform, mix, plane, ramp, smooth_noise
 from .real_ct import Tissue
-from .render import LARGE_RADIUS_MM, Lumen, render
+from .render import LARGE_RADIUS_MM, Lumen
 from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view, randomly_turned, scanner_noise
 from .veins import deep_veins
 from .vessels import Kind, dimmed, with_uneven_flow
@@ -35,8 +35,15 @@ class CtaSimulator:
             rng, block, self.sources.trees, carotid_share=0.45, thin_trees=2.5, aneurysm_share=0.55
         )
         vessels += vessels_along_bone(rng, tissue.hu, block) + deep_veins(rng, block)
-        vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.1, 0.4)), {Kind.SAC: (0.45, 1.1)})
-        lumen = render(rng, no_thinner_than(vessels, self.emphasis.smallest_radius_mm), block.shape, block.spacing)
+        vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0, 0.4)), {Kind.SAC: (0.45, 1.1)})
+        lumen = random_lumen(
+            rng,
+            block,
+            vessels,
+            self.sources.angiograms,
+            real_share=0.3,
+            smallest_radius_mm=self.emphasis.smallest_radius_mm,
+        )
         hu, marrow = _with_canals(rng, tissue, lumen)
         if chance(rng, 0.3):  # not beside an artery, where a speck cannot be told from a small aneurysm
             hu = mix(hu, ct_tissue.with_calcifications(rng, hu, block), ramp(lumen.distance - 2.2))
@@ -86,8 +93,8 @@ class CtaSimulator:
             image += 0.3 * view["tissue_gain"]  # dura is a little dense on its own
             label = np.zeros_like(label)
         else:
-            arterial = rng.uniform(170, 480) if chance(rng, 0.85) else rng.uniform(110, 700)
-            venous = max(arterial * rng.uniform(0.3, 1.2), 100)
+            arterial = rng.uniform(190, 570) if chance(rng, 0.8) else rng.uniform(110, 780)
+            venous = np.clip(arterial * rng.uniform(0.3, 1.2), 100, 600).item()
             image += arterial * view["arteries"] + venous * view["veins"] + rng.uniform(0.3, 1) * view["tissue_gain"]
             gain = np.maximum(arterial * view["peak"], -venous * view["peak"])  # the sign marks veins
             weight = weight * ((gain > max(FAINTEST_HU, 1.5 * noise)) | (label < 0.02))

@@ -1,7 +1,7 @@
 """From chains of spheres to voxels: distances, partial volume and labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -52,6 +52,17 @@ class Lumen:
         on_axis = self.distance + self.radius < 0.7 * self.voxel_mm
         sac = SAC_WEIGHT * np.clip(3 / self.radius, 0.6, 2) * ((self.kind == Kind.SAC) & (self.distance < 0.4))
         return 1 + sac + strength * thinness * ((self.distance < MARGIN_MM) + 2 * on_axis.astype(np.float32))
+
+    def joined(self, other: "Lumen") -> "Lumen":
+        nearer = other.distance < self.distance
+        traits = ("distance", "radius", "flow", "kind")
+        return replace(self, **{name: np.where(nearer, getattr(other, name), getattr(self, name)) for name in traits})
+
+    def roughened(self, rng: Generator) -> "Lumen":
+        """Give the wall ridges and dents, as plaque, spasm and granulations do. Smoothness must not mark a vessel."""
+        scales = rng.uniform(0.5, 1.3) * np.exp(rng.uniform(-0.4, 0.4, 3)) / self.voxel_mm
+        depth = rng.uniform(0.06, 0.24) * np.minimum(self.radius, 1.4)
+        return replace(self, distance=self.distance + depth * smooth_noise(rng, self.kind.shape, scales))
 
     def mottling(self, rng: Generator, strengths: Sequence[float]) -> np.ndarray:
         """Return a gain for uneven flow or filling. `strengths` are the greatest deviations of its log, by `Kind`."""

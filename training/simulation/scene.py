@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.spatial.transform import Rotation
 
 from .fields import along_axes, blur_matrix, chance, smooth_noise, thick_slice_matrix
 
@@ -56,12 +57,30 @@ class Block:
         return self.spacing * self.shape
 
     @property
+    def voxel_mm(self) -> float:
+        return float(np.prod(self.spacing) ** (1 / 3))
+
+    @property
     def blur_mm(self) -> float:
         """The whole blur, with that of the voxel itself."""
-        return float(np.sqrt(self.blur_voxels**2 + 1 / 12) * np.prod(self.spacing) ** (1 / 3))
+        return float(np.sqrt(self.blur_voxels**2 + 1 / 12) * self.voxel_mm)
 
     def somewhere(self, rng: Generator, spread: float = 0.45) -> np.ndarray:
         return self.extent * (0.5 + rng.uniform(-spread, spread, 3))
+
+    def offsets_mm(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each voxel's z, y and x from a point, as arrays that broadcast."""
+        z, y, x = (
+            (np.arange(size) * step - middle).astype(np.float32)
+            for size, step, middle in zip(self.shape, self.spacing, centre, strict=True)
+        )
+        return z[:, None, None], y[:, None], x
+
+    def ellipsoid(self, rng: Generator, radii_mm: np.ndarray, spread: float = 0.45) -> np.ndarray:
+        """Place one at random, and return a field that is 1 at its centre, 0 on its surface and negative outside."""
+        z, y, x = self.offsets_mm(self.somewhere(rng, spread))
+        axes = (Rotation.from_quat(rng.standard_normal(4)).as_matrix() / radii_mm[:, None]).tolist()
+        return 1 - np.sqrt(sum((a * z + b * y + c * x) ** 2 for a, b, c in axes))
 
     def scanner_response(self, rng: Generator) -> list[np.ndarray]:
         """Return the blur as a matrix per axis. Some ring, as truncated k-space and sharp CT kernels do."""

@@ -7,9 +7,9 @@ from numpy.random import Generator
 
 from ..partial_labels import UNKNOWN, VESSEL
 from ..sources import Sources
-from .anatomy import no_thinner_than, random_vessels
+from .anatomy import random_lumen, random_vessels
 from .fields import along_axes, blur, chance, log_uniform, mix, plane, ramp, smooth_noise, wavy_surface
-from .render import LARGE_RADIUS_MM, Lumen, render
+from .render import LARGE_RADIUS_MM, Lumen
 from .scene import Block, Emphasis, Patch, Scene, coarsely_scanned, random_view, randomly_turned, scanner_noise
 from .vessels import Kind, Vessel, dimmed, with_uneven_flow
 
@@ -27,8 +27,14 @@ class TofSimulator:
 
     def scene(self, rng: Generator, block: Block) -> Scene:
         vessels = random_vessels(rng, block, self.sources.trees, carotid_share=0.3, thin_trees=2.0, aneurysm_share=0.7)
-        vessels = no_thinner_than(_with_tof_flow(rng, vessels), self.emphasis.smallest_radius_mm)
-        lumen = render(rng, vessels, block.shape, block.spacing)
+        lumen = random_lumen(
+            rng,
+            block,
+            _with_tof_flow(rng, vessels),
+            self.sources.angiograms,
+            real_share=0.12,
+            smallest_radius_mm=self.emphasis.smallest_radius_mm,
+        )
         response = block.scanner_response(rng)
         fraction = lumen.fraction()
         # Large arteries lie in fluid or bone, and sacs beside thrombus: all darker than brain.
@@ -42,6 +48,7 @@ class TofSimulator:
             "cover": along_axes(fraction, response),
             "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
             "sleeve": blur(sleeve, block.blur_voxels),
+            "spots": blur(_bright_spots(rng, block) * ramp(lumen.distance - 2), block.blur_voxels),
             "peak": lumen.peak(block.blur_mm),
             "flow": lumen.flow,
             "faintest": FAINTEST_CONTRAST + WIDE_CONTRAST * ramp(lumen.radius - 1.1) * (lumen.kind != Kind.SAC),
@@ -57,6 +64,8 @@ class TofSimulator:
             view = {name: np.zeros(shape, np.float32) + (name == "weight") for name in view}
 
         tissue *= 1 - view["sleeve"] * (known == 0)
+        if view["spots"].any():
+            tissue = mix(tissue, rng.uniform(1.4, 2.6), view["spots"] * (blur(known == VESSEL, 2) < 0.005))
         image = mix(tissue, 0.9, view["cover"]) + contrast * view["inflow"]
         around = blur(tissue, 2)
         clutter = 2 * blur(np.abs(tissue - around), 2)
@@ -125,6 +134,15 @@ def synthetic_tissue(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
             tissue = mix(tissue, layer, ramp(depth))
             depth -= log_uniform(rng, 2, 10) * (1 + 0.2 * smooth_noise(rng, shape, 12))
     return blur(tissue, rng.uniform(0.5, 0.9))
+
+
+def _bright_spots(rng: Generator, block: Block) -> np.ndarray:
+    """Return the share of each voxel in lumps that no artery feeds: the posterior pituitary, marrow, old blood."""
+    spots = np.zeros(block.shape, np.float32)
+    for _ in range(rng.poisson(3) * chance(rng, 0.35)):
+        depth = block.ellipsoid(rng, log_uniform(rng, 1, 3.5) * np.exp(rng.uniform(-0.5, 0.6, 3)))
+        spots = np.maximum(spots, ramp(4 * depth + 0.6 * smooth_noise(rng, block.shape, 2.5)))
+    return spots
 
 
 def _with_tof_flow(rng: Generator, vessels: list[Vessel]) -> list[Vessel]:
