@@ -55,12 +55,14 @@ def with_turbinates(rng: Generator, tissue: Tissue) -> Tissue:
     shape = tissue.hu.shape
     nose = ramp(plane(rng, shape) + 5 * smooth_noise(rng, shape, 12) - rng.uniform(0, 20))
     across = np.abs(wavy_surface(rng, shape, rng.uniform(5, 11)))
-    core = rng.uniform(0.6, 2.6) * np.exp(0.45 * smooth_noise(rng, shape, 6))
-    coat = rng.uniform(1, 5) * np.exp(0.4 * smooth_noise(rng, shape, 9))
+    if chance(rng, 0.5):  # the scrolls have free edges, which are rounded like a vessel
+        across = np.hypot(across, np.maximum(wavy_surface(rng, shape, 12) - rng.uniform(0, 6), 0))
+    core = rng.uniform(0.6, 3.6) * np.exp(rng.uniform(0.15, 0.45) * smooth_noise(rng, shape, 6))
+    coat = rng.uniform(1, 7) * np.exp(0.4 * smooth_noise(rng, shape, 9))
     bone = ramp(core - across)
-    density = rng.uniform(280, 750) * np.exp(rng.uniform(0.1, 0.4) * smooth_noise(rng, shape, rng.uniform(0.7, 2)))
+    density = rng.uniform(280, 750) * np.exp(rng.uniform(0.07, 0.4) * smooth_noise(rng, shape, rng.uniform(0.7, 2)))
     hu = mix(mix(AIR, rng.uniform(30, 70), ramp(core + coat - across)), density, bone)
-    return Tissue(mix(tissue.hu, hu, nose), mix(tissue.marrow, bone, nose))
+    return Tissue(mix(tissue.hu, hu, nose), np.maximum(tissue.marrow, nose))  # like marrow, it has no room for vessels
 
 
 def edge_of_head(rng: Generator, tissue: Tissue) -> Tissue:

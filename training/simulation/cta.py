@@ -1,5 +1,6 @@
 """CTA: contrast drawn into real and synthetic plain CT. Values are HU."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ from .vessels import Kind, dimmed, with_uneven_flow
 
 PLAIN_SHARE = 0.12  # of patches, without contrast
 HOLDER_SHARE = 0.07  # of scenes, mostly air
-LABEL_BLUR = 1.15  # thin vessels are labelled as wide as they look after typical slices and interpolation
+SLICING_BLUR_MM = 0.25  # thin vessels are labelled as wide as they look after typical slices and interpolation
 FAINTEST_HU = 22.0  # a vessel that gains less on its axis is left out of the loss
 
 
@@ -35,7 +36,7 @@ class CtaSimulator:
             rng, block, self.sources.trees, carotid_share=0.45, thin_trees=2.5, aneurysm_share=0.55
         )
         vessels += vessels_along_bone(rng, tissue.hu, block) + deep_veins(rng, block)
-        vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0, 0.4)), {Kind.SAC: (0.45, 1.1)})
+        vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0, 0.55)), {Kind.SAC: (0.3, 1.1)})
         lumen = random_lumen(
             rng,
             block,
@@ -71,7 +72,8 @@ class CtaSimulator:
         # Bone may leave only a sliver of a vessel, which is then fainter than its calibre says.
         peak = np.minimum(lumen.peak(block.blur_mm) * lumen.flow, 2.5 * (arteries + veins).clip(min=0))
         bone_weight = self.emphasis.bone_weight * (beside_bone * (1 + 2 * (plain > 280)) + 3 * look_alike)
-        label = np.maximum(lumen.label(LABEL_BLUR * block.blur_mm), ramp(-2 * lumen.distance / lumen.voxel_mm))
+        label = lumen.label(math.hypot(block.blur_mm, SLICING_BLUR_MM))
+        label = np.maximum(label, ramp(-2 * lumen.distance / lumen.voxel_mm))
         # A sinus against the skull has no visible edge, so its label stops where the bone's blur begins.
         label *= np.minimum(ramp(2 * room - 1), ramp((310 - 130 * is_vein - plain) / 120))
         label *= (blur(label, 1) > 0.33) | (blur(room, 1) > 0.8)  # a sliver on bone cannot be told from its rim
@@ -110,7 +112,7 @@ class CtaSimulator:
             tissue = heads[rng.integers(len(heads))].tissue(rng, block, self.emphasis.skull_base_share)
         else:
             tissue = ct_tissue.synthetic_tissue(rng, block)
-        if chance(rng, 0.25):
+        if chance(rng, 0.27):
             tissue = ct_tissue.with_turbinates(rng, tissue)
         if chance(rng, 0.15):
             tissue = ct_tissue.with_bony_process(rng, tissue, block)

@@ -18,6 +18,8 @@ STEPS_PER_MM = 128
 INDEX_BITS = 18
 # For a blurred cylinder: its radius, and how far outside its wall half the contrast lies, both in sigmas of the blur.
 HALF_CONTRAST = ((0, 0.5, 1, 1.5, 2, 3, 5, 10), (1.18, 0.71, 0.33, 0.06, -0.1, -0.16, -0.1, -0.05))
+# The same for a blurred sphere and half its median contrast, at which a sac is drawn.
+HALF_MEDIAN_CONTRAST = ((1, 2.4, 3.6, 7, 12), (0.52, 0.26, 0.16, -0.02, -0.08))
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Lumen:
 
     def label(self, blur_mm: float) -> np.ndarray:
         """Return a soft label that crosses 0.5 at half the vessel's contrast, and is never too thin to be connected."""
-        beyond_wall = blur_mm * np.interp(self.radius / blur_mm, *HALF_CONTRAST).astype(np.float32)
+        tube, sac = (np.interp(self.radius / blur_mm, *table) for table in (HALF_CONTRAST, HALF_MEDIAN_CONTRAST))
+        beyond_wall = blur_mm * np.where(self.kind == Kind.SAC, sac, tube).astype(np.float32)
         beyond_wall = np.maximum(beyond_wall, 0.68 * self.voxel_mm - self.radius)
         return ramp((beyond_wall - self.distance) / (0.5 * self.voxel_mm))
 

@@ -41,9 +41,9 @@ class TofSimulator:
         sleeve = ramp((rng.uniform(0.3, 2.5) - lumen.distance) / lumen.voxel_mm) * (lumen.radius > LARGE_RADIUS_MM)
         sleeve *= ramp(smooth_noise(rng, block.shape, 8) + rng.uniform(-1, 1)) * rng.uniform(0.2, 0.9)
         # Blood is slower, and so dimmer, along an artery's wall, which moves its half contrast inwards.
-        slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 0.9)) * (lumen.kind == Kind.ARTERY)
+        slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 1.05)) * (lumen.kind == Kind.ARTERY)
         laminar = 1 - slowness * np.clip(1 + lumen.distance / lumen.radius, 0, 1) ** 2
-        half_contrast = replace(lumen, distance=lumen.distance + 1.2 * block.blur_mm * slowness)
+        half_contrast = replace(lumen, distance=lumen.distance + 1.5 * block.blur_mm * slowness)
         return {
             "cover": along_axes(fraction, response),
             "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
