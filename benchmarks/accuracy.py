@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from VesselSegLogic import Scan, read_scan, segment
 from VesselSegLogic.analysis.measurements import measure
 from VesselSegLogic.analysis.voxels import to_patient
-from VesselSegLogic.metrics import cl_dice, dice
+from VesselSegLogic.metrics import centreline, cl_dice, dice
 from VesselSegLogic.normalisation import bounding_box, brain_levels
 from VesselSegLogic.writing import write_image
 
@@ -39,7 +39,7 @@ def scored(mask: Scan, scorer: Path, *arguments: Path | str) -> str:
 
 
 def against_truth(case: Drawn, mask: np.ndarray) -> list[float]:
-    """Return Dice, clDice, volume over truth, and Dice by the calibre of the true vessel nearest to each voxel."""
+    """Return Dice, clDice, centreline found, volume over truth, and Dice by the calibre of the nearest true vessel."""
     curves = measure(Scan(case.truth.view(np.uint8), case.scan.affine)).curves()[0]
     voxels = np.argwhere(case.truth | (mask > 0))
     nearest = KDTree(curves[:, :3]).query(to_patient(case.scan.affine, voxels))[1]
@@ -47,14 +47,17 @@ def against_truth(case: Drawn, mask: np.ndarray) -> list[float]:
     found, true = mask[tuple(voxels.T)], case.truth[tuple(voxels.T)]
     by_calibre = [dice(found[classes == number], true[classes == number]) for number in range(len(CALIBRES_MM) + 1)]
     box = bounding_box(case.truth | (mask > 0))
-    return [dice(found, true), cl_dice(mask[box] > 0, case.truth[box]), found.sum() / true.sum(), *by_calibre]
+    mask, truth = mask[box] > 0, case.truth[box]
+    on_centreline = mask[centreline(truth)].mean()
+    return [dice(found, true), cl_dice(mask, truth), on_centreline, found.sum() / true.sum(), *by_calibre]
 
 
 def tree_figures(figures: list[list[float]]) -> str:
     mean = np.mean(figures, axis=0)
     return (
-        f"Dice {mean[0]:.3f} (least {min(figures)[0]:.3f}), clDice {mean[1]:.3f}, volume {mean[2]:.2f}; "
-        f"Dice under 1.5 mm {mean[3]:.3f}, to 3 mm {mean[4]:.3f}, wider {mean[5]:.3f}; {len(figures)} trees"
+        f"Dice {mean[0]:.3f} (least {min(figures)[0]:.3f}), clDice {mean[1]:.3f}, centreline found {mean[2]:.3f}, "
+        f"volume {mean[3]:.2f}; Dice under 1.5 mm {mean[4]:.3f}, to 3 mm {mean[5]:.3f}, wider {mean[6]:.3f}; "
+        f"{len(figures)} trees"
     )
 
 

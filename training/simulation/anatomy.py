@@ -9,7 +9,17 @@ from .fields import chance, direction, log_uniform
 from .real_lumen import Angiogram
 from .render import Lumen, render
 from .scene import Block
-from .vessels import Vessel, artery_or_vein, carotid_siphon, grown_tree, sinus, through, winding_path, with_disease
+from .vessels import (
+    Kind,
+    Vessel,
+    artery_or_vein,
+    carotid_siphon,
+    grown_tree,
+    sinus,
+    through,
+    winding_path,
+    with_disease,
+)
 
 ROUGH_SHARE = 0.3
 
@@ -51,12 +61,13 @@ def random_lumen(
     angiograms: Sequence[Angiogram],
     *,
     real_share: float,
+    real_kind: Kind,
     smallest_radius_mm: float,
 ) -> Lumen:
     """Render the vessels, some with a rough wall. `real_share` of the scenes also get real ones, of every calibre."""
     drawn = [vessel.part(vessel.radii >= smallest_radius_mm) for vessel in vessels]
     lumen = render(rng, drawn, block.shape, block.spacing)
     if angiograms and not smallest_radius_mm and chance(rng, real_share):
-        real = angiograms[int(rng.integers(len(angiograms)))].lumen(rng, block, artery_or_vein(rng))
+        real = angiograms[int(rng.integers(len(angiograms)))].lumen(rng, block, real_kind)
         lumen = lumen.joined(real) if real else lumen
     return lumen.roughened(rng) if chance(rng, ROUGH_SHARE) else lumen

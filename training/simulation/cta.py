@@ -33,7 +33,7 @@ class CtaSimulator:
         if beside_holder := chance(rng, HOLDER_SHARE):
             tissue = ct_tissue.edge_of_head(rng, tissue)
         vessels = random_vessels(
-            rng, block, self.sources.trees, carotid_share=0.45, thin_trees=2.5, aneurysm_share=0.55
+            rng, block, self.sources.trees, carotid_share=0.45, thin_trees=3.2, aneurysm_share=0.55
         )
         vessels += vessels_along_bone(rng, tissue.hu, block) + deep_veins(rng, block)
         vessels = dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0, 0.55)), {Kind.SAC: (0.3, 1.1)})
@@ -42,7 +42,8 @@ class CtaSimulator:
             block,
             vessels,
             self.sources.angiograms,
-            real_share=0.3,
+            real_share=0.25,
+            real_kind=Kind.VEIN,
             smallest_radius_mm=self.emphasis.smallest_radius_mm,
         )
         hu, marrow = _with_canals(rng, tissue, lumen)

@@ -33,6 +33,7 @@ class TofSimulator:
             _with_tof_flow(rng, vessels),
             self.sources.angiograms,
             real_share=0.12,
+            real_kind=Kind.ARTERY,
             smallest_radius_mm=self.emphasis.smallest_radius_mm,
         )
         response = block.scanner_response(rng)
