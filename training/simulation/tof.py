@@ -42,18 +42,19 @@ class TofSimulator:
         sleeve = ramp((rng.uniform(0.3, 2.5) - lumen.distance) / lumen.voxel_mm) * (lumen.radius > LARGE_RADIUS_MM)
         sleeve *= ramp(smooth_noise(rng, block.shape, 8) + rng.uniform(-1, 1)) * rng.uniform(0.2, 0.9)
         # Blood is slower, and so dimmer, along an artery's wall, which moves its half contrast inwards.
-        slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 1.05)) * (lumen.kind == Kind.ARTERY)
+        slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 1.35)) * (lumen.kind == Kind.ARTERY)
         laminar = 1 - slowness * np.clip(1 + lumen.distance / lumen.radius, 0, 1) ** 2
         half_contrast = replace(lumen, distance=lumen.distance + 1.5 * block.blur_mm * slowness)
+        # A narrow lumen is labelled at least to its wall, or blur would overstate every stenosis.
+        to_wall = ramp(-2 * lumen.distance / lumen.voxel_mm) * (lumen.radius < LARGE_RADIUS_MM)
         return {
             "cover": along_axes(fraction, response),
             "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
             "sleeve": blur(sleeve, block.blur_voxels),
-            "spots": blur(_bright_spots(rng, block) * ramp(lumen.distance - 2), block.blur_voxels),
             "peak": lumen.peak(block.blur_mm),
             "flow": lumen.flow,
             "faintest": FAINTEST_CONTRAST + WIDE_CONTRAST * ramp(lumen.radius - 1.1) * (lumen.kind != Kind.SAC),
-            "label": half_contrast.label(block.blur_mm),
+            "label": np.maximum(half_contrast.label(block.blur_mm), to_wall),
             "weight": lumen.emphasis(self.emphasis.thin_weight),
         }
 
@@ -65,8 +66,6 @@ class TofSimulator:
             view = {name: np.zeros(shape, np.float32) + (name == "weight") for name in view}
 
         tissue *= 1 - view["sleeve"] * (known == 0)
-        if view["spots"].any():
-            tissue = mix(tissue, rng.uniform(1.4, 2.6), view["spots"] * (blur(known == VESSEL, 2) < 0.005))
         image = mix(tissue, 0.9, view["cover"]) + contrast * view["inflow"]
         around = blur(tissue, 2)
         clutter = 2 * blur(np.abs(tissue - around), 2)
@@ -137,19 +136,10 @@ def synthetic_tissue(rng: Generator, shape: tuple[int, ...]) -> np.ndarray:
     return blur(tissue, rng.uniform(0.5, 0.9))
 
 
-def _bright_spots(rng: Generator, block: Block) -> np.ndarray:
-    """Return the share of each voxel in lumps that no artery feeds: the posterior pituitary, marrow, old blood."""
-    spots = np.zeros(block.shape, np.float32)
-    for _ in range(rng.poisson(3) * chance(rng, 0.35)):
-        depth = block.ellipsoid(rng, log_uniform(rng, 1, 3.5) * np.exp(rng.uniform(-0.5, 0.6, 3)))
-        spots = np.maximum(spots, ramp(4 * depth + 0.6 * smooth_noise(rng, block.shape, 2.5)))
-    return spots
-
-
 def _with_tof_flow(rng: Generator, vessels: list[Vessel]) -> list[Vessel]:
     """Slow blood is saturated: distal branches, veins and many sacs are dimmer than the trunks."""
     venous = log_uniform(rng, 0.15, 0.7)
-    dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.15, 1.0)}
+    dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.15, rng.choice([0.55, 1.0, 1.0]))}
     return dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.3, 1)), dimming)
 
 
