@@ -183,12 +183,14 @@ def test_an_ablation_gives_a_table_and_a_rerun_trains_nothing(tmp_path, capsys, 
     assert [row.split(",")[0] for row in rows] == ["base", "no-dilation"]
 
 
-def test_a_checkpoint_and_a_model_with_only_their_first_entries_open(tmp_path, tof, truth):
+def test_a_checkpoint_and_a_model_with_only_their_first_entries_open(tmp_path, tof):
     recipe = small("tof")
     Run(recipe, tmp_path, device="cpu", start=load_model(bundled_path("tof"))).fit(Material(), Budget(1))
+    whole = segment(tof, weights=tmp_path / "model.pt", float32=True).mask
+    assert whole.any()
     for name, later in (("checkpoint.pt", ("snapshots", "history")), ("model.pt", ("ranges",))):
         content = {key: value for key, value in load_plain(tmp_path / name).items() if key not in later}
         del content["settings"]["erode_and_smooth"]
         torch.save(content, tmp_path / name)
-    assert dice(segment(tof, weights=tmp_path / "model.pt").mask, truth) > 0.8
+    assert dice(segment(tof, weights=tmp_path / "model.pt").mask, whole) > 0.97
     assert Run(recipe, tmp_path, device="cpu").step == 1
