@@ -73,8 +73,7 @@ class CtaSimulator:
         # Bone may leave only a sliver of a vessel, which is then fainter than its calibre says.
         peak = np.minimum(lumen.peak(block.blur_mm) * lumen.flow, 2.5 * (arteries + veins).clip(min=0))
         bone_weight = self.emphasis.bone_weight * (beside_bone * (1 + 2 * (plain > 280)) + 3 * look_alike)
-        label = lumen.label(math.hypot(block.blur_mm, SLICING_BLUR_MM))
-        label = np.maximum(label, ramp(-2 * lumen.distance / lumen.voxel_mm))
+        label = np.maximum(lumen.label(math.hypot(block.blur_mm, SLICING_BLUR_MM)), lumen.label_to_wall())
         # A sinus against the skull has no visible edge, so its label stops where the bone's blur begins.
         label *= np.minimum(ramp(2 * room - 1), ramp((310 - 130 * is_vein - plain) / 120))
         label *= (blur(label, 1) > 0.33) | (blur(room, 1) > 0.8)  # a sliver on bone cannot be told from its rim

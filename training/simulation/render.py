@@ -45,6 +45,10 @@ class Lumen:
         beyond_wall = np.maximum(beyond_wall, 0.68 * self.voxel_mm - self.radius)
         return ramp((beyond_wall - self.distance) / (0.5 * self.voxel_mm))
 
+    def label_to_wall(self) -> np.ndarray:
+        """Return a soft label that crosses 0.5 at the true wall, whatever the blur."""
+        return ramp(-2 * self.distance / self.voxel_mm)
+
     def peak(self, blur_mm: float) -> np.ndarray:
         """Return the share of its true contrast that the nearest vessel keeps on its axis."""
         return 1 - np.exp(-np.minimum(self.radius**2 / (2 * blur_mm**2), 20))

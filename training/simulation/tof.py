@@ -46,7 +46,7 @@ class TofSimulator:
         laminar = 1 - slowness * np.clip(1 + lumen.distance / lumen.radius, 0, 1) ** 2
         half_contrast = replace(lumen, distance=lumen.distance + 1.5 * block.blur_mm * slowness)
         # A narrow lumen is labelled at least to its wall, or blur would overstate every stenosis.
-        to_wall = ramp(-2 * lumen.distance / lumen.voxel_mm) * (lumen.radius < LARGE_RADIUS_MM)
+        to_wall = lumen.label_to_wall() * (lumen.radius < LARGE_RADIUS_MM)
         return {
             "cover": along_axes(fraction, response),
             "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
@@ -87,9 +87,8 @@ class TofSimulator:
             image, label = image * kept * rng.uniform(0.85, 1.5), label * kept
         elif chance(rng, 0.1):  # a stripped lobe or a round crop, which must not pass for a giant aneurysm
             offsets = np.indices(shape) - (rng.uniform(0.3, 0.7, 3) * shape).reshape(3, 1, 1, 1)
-            kept = np.linalg.norm(offsets, axis=0) + rng.uniform(0, 3) * smooth_noise(rng, shape, 10) < rng.uniform(
-                16, 36
-            )
+            from_middle = np.linalg.norm(offsets, axis=0) + rng.uniform(0, 3) * smooth_noise(rng, shape, 10)
+            kept = from_middle < rng.uniform(16, 36)
             image, label = image * kept, label * kept
         if chance(rng, 0.15):  # the end of the scan, or a stripped skull or face
             kept = plane(rng, shape) > -8
