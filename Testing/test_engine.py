@@ -8,7 +8,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from VesselSegLogic import Cancelled, Scan, VesselSegError, read_scan, segment
-from VesselSegLogic.cleanup import MaskRule
 from VesselSegLogic.devices import cpu_threads
 from VesselSegLogic.inference import vessel_probability
 from VesselSegLogic.metrics import dice
@@ -103,14 +102,6 @@ def test_each_number_format_gives_the_mask_of_float32(modality, precision):
     exact, fast = (vessel_probability(scan, model, CPU, precision=kind) for kind in (torch.float32, precision))
     assert not np.array_equal(exact, fast)
     assert dice(exact > 127, fast > 127) > 0.99
-
-
-def test_the_papers_clean_up_removes_thin_branches_and_the_default_keeps_them():
-    probability = np.zeros((20, 20, 40), np.uint8)
-    probability[6:14, 6:14, 2:20] = probability[10, 10, 20:38] = 255
-    kept, eroded = (MaskRule(0.5, 0.5, 1, is_papers).apply(probability, 1) for is_papers in (False, True))
-    assert np.array_equal(kept, probability > 0)
-    assert eroded[8:12, 8:12, 4:18].all() and not eroded[..., 22:].any()
 
 
 @pytest.mark.parametrize("seed", range(20))

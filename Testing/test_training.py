@@ -190,7 +190,7 @@ def test_a_checkpoint_and_a_model_with_only_their_first_entries_open(tmp_path, t
     assert whole.any()
     for name, later in (("checkpoint.pt", ("snapshots", "history")), ("model.pt", ("ranges",))):
         content = {key: value for key, value in load_plain(tmp_path / name).items() if key not in later}
-        del content["settings"]["erode_and_smooth"]
+        del content["settings"]["erode_and_smooth"], content["settings"]["join_pieces"]
         torch.save(content, tmp_path / name)
     assert dice(segment(tof, weights=tmp_path / "model.pt").mask, whole) > 0.97
     assert Run(recipe, tmp_path, device="cpu").step == 1

@@ -7,10 +7,11 @@ import scipy  # loads ndimage on first use, which keeps a quarter of a second ou
 
 from .errors import VesselSegError
 from .normalisation import bounding_box
+from .pieces import Pieces
 
 CERTAIN = 255  # probabilities are kept as bytes
 DEFAULT_SENSITIVITY = 50
-NEIGHBOURS = np.ones((3, 3, 3), dtype=bool)
+FAINTEST_BRIDGE = 25  # below this, most of the probability is the rim of vessels and bone
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,14 @@ class MaskRule:
         seed_threshold: a piece of the mask is kept if it reaches this probability ...
         smallest_piece_mm3: ... and has at least this volume.
         erode_and_smooth: the dual-path paper's steps first: an opening by one voxel, then a blur of the surface.
+        join_pieces: bridge up to four voxels between pieces, where they are half as likely as a branch must be.
     """
 
     threshold: float
     seed_threshold: float
     smallest_piece_mm3: float
     erode_and_smooth: bool = False
+    join_pieces: bool = False
 
     def apply(self, probability: np.ndarray, voxel_mm3: float, sensitivity: float = DEFAULT_SENSITIVITY) -> np.ndarray:
         """Return a uint8 mask. Sensitivity, from 0 to 100, decides which branches count; edges stay at `threshold`."""
@@ -53,27 +56,17 @@ class MaskRule:
                 )
                 > 0.5
             )
+        bridge = max(branch // 2, FAINTEST_BRIDGE)
+        pieces = Pieces.bridged(likely, inside, bridge) if self.join_pieces else Pieces.of(likely)
         seeds = inside > level(0.98, self.seed_threshold, self.threshold)
         mask = np.zeros(probability.shape, np.uint8)
-        mask[box] = pieces_with_seeds(likely, seeds, self.smallest_piece_mm3 / voxel_mm3)
+        mask[box] = pieces.with_seeds(seeds, self.smallest_piece_mm3 / voxel_mm3)
         return mask
 
 
 def check_sensitivity(sensitivity: float) -> None:
     if not 0 <= sensitivity <= 100:
         raise VesselSegError(f"The sensitivity {sensitivity:g} is out of range; choose one from 0 to 100.")
-
-
-def pieces_with_seeds(likely: np.ndarray, seeds: np.ndarray, smallest_voxels: float) -> np.ndarray:
-    """Return the connected pieces of `likely` that hold a seed and are large enough."""
-    pieces, count = scipy.ndimage.label(likely, NEIGHBOURS)
-    voxels = np.flatnonzero(likely)
-    piece_of = pieces.ravel()[voxels]
-    keep = np.bincount(piece_of, minlength=count + 1) >= smallest_voxels
-    keep &= np.bincount(piece_of[seeds.ravel()[voxels]], minlength=count + 1) > 0
-    kept = np.zeros(likely.shape, dtype=bool)
-    kept.ravel()[voxels[keep[piece_of]]] = True
-    return kept
 
 
 def _grown(mask: np.ndarray) -> np.ndarray:

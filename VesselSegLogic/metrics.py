@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from .cleanup import NEIGHBOURS
 from .normalisation import bounding_box
+from .pieces import NEIGHBOURS
 
 Curve = tuple[np.ndarray, np.ndarray, np.ndarray]  # thresholds, falling, with the precision and recall at each
 

@@ -2,7 +2,7 @@
 
 import functools
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ class ModelSettings:
         architecture: the network's name and options, for `build_network`.
         spacing_mm: the least and greatest voxel size that the network knows; others are resampled.
         normalisation: a key of `NORMALISATIONS`.
-        threshold, seed_threshold, smallest_piece_mm3, erode_and_smooth: see `MaskRule`.
+        threshold, seed_threshold, smallest_piece_mm3, erode_and_smooth, join_pieces: see `MaskRule`.
     """
 
     modality: str
@@ -39,6 +39,7 @@ class ModelSettings:
     seed_threshold: float
     smallest_piece_mm3: float
     erode_and_smooth: bool = False
+    join_pieces: bool = False
 
     def __post_init__(self) -> None:
         if self.modality not in MODALITIES or self.normalisation not in NORMALISATIONS:
@@ -49,7 +50,7 @@ class ModelSettings:
 
     @property
     def mask_rule(self) -> MaskRule:
-        return MaskRule(self.threshold, self.seed_threshold, self.smallest_piece_mm3, self.erode_and_smooth)
+        return MaskRule(**{entry.name: getattr(self, entry.name) for entry in fields(MaskRule)})
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from VesselSegLogic import Scan
-from VesselSegLogic.cleanup import NEIGHBOURS
+from VesselSegLogic.pieces import NEIGHBOURS
 
 from .drawn import blurred
 

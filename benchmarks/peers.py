@@ -12,11 +12,11 @@ import numpy as np
 from scipy import ndimage
 
 from VesselSegLogic import Scan, read_scan
-from VesselSegLogic.cleanup import pieces_with_seeds
 from VesselSegLogic.commands import libraries_silenced
 from VesselSegLogic.metrics import dice
 from VesselSegLogic.modality import decide_modality
 from VesselSegLogic.normalisation import bounding_box, brain_levels
+from VesselSegLogic.pieces import Pieces
 from VesselSegLogic.writing import write_image
 
 SMALLEST_PIECE_MM3 = 30
@@ -82,7 +82,7 @@ class Peer:
 
     def mask(self, scan: Scan, modality: str, score: np.ndarray | None = None) -> np.ndarray:
         likely = (self.score(scan, modality) if score is None else score) > self.level
-        return pieces_with_seeds(likely, likely, SMALLEST_PIECE_MM3 / scan.voxel_mm3).view(np.uint8)
+        return Pieces.of(likely).with_seeds(likely, SMALLEST_PIECE_MM3 / scan.voxel_mm3).view(np.uint8)
 
     def tuned(self, scan: Scan, modality: str, label: np.ndarray, region: np.ndarray) -> tuple["Peer", np.ndarray]:
         """Return the peer at the level that gives the best Dice on this very label, and its mask."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from VesselSegLogic.cleanup import pieces_with_seeds
+from VesselSegLogic.pieces import Pieces
 
 from .simulation.fields import blur
 
@@ -29,17 +29,16 @@ def label_by_rule(brains: np.ndarray) -> np.ndarray:
     near_line = ndimage.maximum_filter(lines > 0.13, 5)
 
     # Fat saturates too, and has ridges, so outside the cranium much more evidence is needed.
-    sure = pieces_with_seeds(
-        np.where(cranium, (lines > 0.055) | saturated, saturated & near_line), saturated & (lines > 0.16), 60
-    )
+    likely = np.where(cranium, (lines > 0.055) | saturated, saturated & near_line)
+    sure = Pieces.of(likely).with_seeds(saturated & (lines > 0.16), 60)
     bright_pools = cranium & (blur(brains, 1.3) > 1.25 * brain_level)  # slow sinuses, with no ridge
     possible = np.where(cranium, lines > 0.033, (lines > 0.09) & (smooth > 1.7)) | bright_pools | sure
-    return _labels(sure, pieces_with_seeds(possible, (lines > 0.048) | bright_pools, 18))
+    return _labels(sure, Pieces.of(possible).with_seeds((lines > 0.048) | bright_pools, 18))
 
 
 def relabelled(labels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Add the centrelines of a model's tree, where the rule also saw a vessel but could not be sure of it."""
-    tree = pieces_with_seeds(mask, labels == VESSEL, SMALLEST_TREE_VOXELS)
+    tree = Pieces.of(mask).with_seeds(labels == VESSEL, SMALLEST_TREE_VOXELS)
     return np.where(skeletonize(tree) & (labels == UNKNOWN), np.uint8(VESSEL), labels)
 
 

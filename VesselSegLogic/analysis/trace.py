@@ -7,10 +7,11 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.graph import MCP_Geometric
 
-from ..cleanup import CERTAIN, NEIGHBOURS
+from ..cleanup import CERTAIN
 from ..errors import VesselSegError
 from ..grid import Box
 from ..modality import decide_modality
+from ..pieces import NEIGHBOURS
 from ..scan import Scan
 from .curve import arc_lengths
 from .voxels import to_indices, to_patient

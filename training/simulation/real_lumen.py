@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from VesselSegLogic.cleanup import pieces_with_seeds
+from VesselSegLogic.pieces import Pieces
 
 from .fields import blur
 from .render import FAR_MM, WALL_MARGIN_MM, Lumen
@@ -39,7 +39,7 @@ class Angiogram:
         level = blur(ndimage.affine_transform(self.values, step, start, block.shape, np.float32, order=1), 0.5) / TRUNK
         peak = blur(ndimage.maximum_filter(level, 5), 1)
         outwards = np.maximum(peak, FAINTEST_PEAK) * rng.uniform(0.5, 0.62) - level
-        inside = pieces_with_seeds(outwards < 0, level > 1.3 * FAINTEST_PEAK, SMALLEST_PIECE_VOXELS)
+        inside = Pieces.of(outwards < 0).with_seeds(level > 1.3 * FAINTEST_PEAK, SMALLEST_PIECE_VOXELS)
         if not inside.any():
             return None
 
