@@ -22,6 +22,7 @@ from VesselSegLogic.writing import write_image
 
 from . import lesions, robustness
 from .drawn import Drawn, draw_cta, draw_tof, without_its_vessels
+from .grafts import graft_figures
 from .peers import PEERS
 
 OURS = "vesselseg"
@@ -120,6 +121,8 @@ def rows(modality: str, options: argparse.Namespace) -> Iterator[Row]:
         if "shortcuts" in options.parts:
             yield f"Real: {title}, against dense float32", OURS, robustness.shortcuts(image, result)
 
+    for method, segmenter in segmenters.items() if is_tof and "lesions" in options.parts else ():
+        yield "Drawn: sacs on the clinical TOF", method, graft_figures(other, segmenter, 3 if method == OURS else 1)
     if {"trees", "lesions"} & set(options.parts):
         yield from drawn_rows(without_its_vessels(scan) if is_tof else other, modality, segmenters, options)
 

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from VesselSegLogic import Scan, Segmentation, segment
 from VesselSegLogic.analysis.centrelines import find_centrelines
 from VesselSegLogic.analysis.voxels import values_at
+from VesselSegLogic.cleanup import CERTAIN
 from VesselSegLogic.grid import Box
 from VesselSegLogic.inference import vessel_probability
 from VesselSegLogic.metrics import dice
@@ -62,23 +63,30 @@ def _rescans(scan: Scan, modality: str) -> Iterator[tuple[str, Scan]]:
         yield "40% bias", Scan((scan.values * (1 + 0.4 * slope)).astype(np.float32), scan.affine)
 
 
+def _agreement(clean: Scan, found: Scan) -> float:
+    """Dice on the clean grid, away from its border, of what in either mask is two voxels of the coarser grid wide."""
+    shape, spacing, first = clean.values.shape, clean.spacing, clean.values > 0
+    second = _moved(found, clean.affine, shape, 1) > 0.5
+    cube = np.rint(2 * np.maximum(spacing, found.spacing) / spacing).astype(int)
+    judged = ndimage.maximum_filter(ndimage.grey_opening(second, cube) | ndimage.grey_opening(first, cube), 3)
+    offsets, radii = np.ogrid[tuple(slice(-1, 1, count * 1j) for count in shape)], spacing * shape / 2
+    judged &= np.sqrt(sum((axis * mm) ** 2 for axis, mm in zip(offsets, radii, strict=True))) < radii.min() - BORDER_MM
+    return dice(second & judged, first & judged)
+
+
 def rescanned(scan: Scan, result: Segmentation) -> str:
-    """Dice in a block around the circle of Willis, of what is two voxels wide, on the coarser grid, in either mask."""
+    """Judge a block around the circle of Willis. In brackets: the clean result itself, only put on the other grid."""
     block = Scan(scan.values[around_circle_of_willis(Scan(result.mask, scan.affine), BLOCK_MM)], scan.affine)
-    modality, shape = result.modality.name, block.values.shape
-    clean = segment(block, modality=modality).mask > 0
+    modality = result.modality.name
+    clean = segment(block, modality=modality)
+    mask = Scan(clean.mask, block.affine)
+    probability = Scan(clean.probability * ndimage.maximum_filter(clean.mask, 3), block.affine)
     figures = []
     for name, changed in _rescans(block, modality):
-        found = Scan(segment(changed, modality=modality).mask, changed.affine)
-        mask = _moved(found, block.affine, shape, 1) > 0.5
-        cube = np.rint(2 * np.maximum(block.spacing, changed.spacing) / block.spacing).astype(int)
-        judged = ndimage.maximum_filter(ndimage.grey_opening(mask, cube) | ndimage.grey_opening(clean, cube), 3)
-        offsets = np.ogrid[tuple(slice(-1, 1, count * 1j) for count in shape)]
-        radii = block.spacing * shape / 2
-        judged &= (
-            np.sqrt(sum((axis * mm) ** 2 for axis, mm in zip(offsets, radii, strict=True))) < radii.min() - BORDER_MM
-        )
-        figures.append(f"{name} {dice(mask & judged, clean & judged):.3f}")
+        figures.append(f"{name} {_agreement(mask, Scan(segment(changed, modality=modality).mask, changed.affine)):.3f}")
+        if not np.array_equal(changed.affine, block.affine):
+            regridded = _moved(probability, changed.affine, changed.values.shape, 1) > CERTAIN * clean.rule.threshold
+            figures[-1] += f" ({_agreement(mask, Scan(regridded, changed.affine)):.3f})"
     return ", ".join(figures)
 
 
