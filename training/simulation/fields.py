@@ -21,6 +21,10 @@ def direction(rng: Generator) -> np.ndarray:
     return vector / np.linalg.norm(vector)
 
 
+def mean_voxel_mm(spacing: np.ndarray) -> float:
+    return float(np.prod(spacing) ** (1 / 3))
+
+
 def ramp(values: np.ndarray) -> np.ndarray:
     """A step from 0 to 1, one unit wide and centred on zero."""
     return np.clip(values + 0.5, 0, 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from .fields import ramp, smooth_noise
+from .fields import mean_voxel_mm, ramp, smooth_noise
 from .vessels import STEP_MM, Kind, Vessel
 
 MARGIN_MM = 0.9  # distances are kept this far outside thin vessels ...
@@ -54,10 +54,10 @@ class Lumen:
         return 1 - np.exp(-np.minimum(self.radius**2 / (2 * blur_mm**2), 20))
 
     def emphasis(self, strength: float) -> np.ndarray:
-        """Return loss weights: raised around thin vessels, which are most of a tree's length, and in sacs."""
+        """Return loss weights: raised around thin vessels, which are most of a tree's length, and inside sacs."""
         thinness = np.clip(1.5 - self.radius / 0.8, 0, 1)
         on_axis = self.distance + self.radius < 0.7 * self.voxel_mm
-        sac = SAC_WEIGHT * np.clip(3 / self.radius, 0.6, 2) * ((self.kind == Kind.SAC) & (self.distance < 0.4))
+        sac = SAC_WEIGHT * np.clip(3 / self.radius, 0.6, 2) * ((self.kind == Kind.SAC) & (self.distance < 0.1))
         return 1 + sac + strength * thinness * ((self.distance < MARGIN_MM) + 2 * on_axis.astype(np.float32))
 
     def joined(self, other: "Lumen") -> "Lumen":
@@ -92,7 +92,7 @@ def render(rng: Generator, vessels: Sequence[Vessel], shape: Sequence[int], spac
     # Real lumens are not round, veins least of all.
     lumpiness = np.minimum(radius, 2.5) * np.where(kind == Kind.VEIN, np.float32(0.13), np.float32(0.06))
     distance += lumpiness * rng.uniform(0.2, 1.2) * smooth_noise(rng, shape, rng.uniform(1.2, 2.5) / spacing)
-    return Lumen(distance, radius, flow, kind, float(np.prod(spacing) ** (1 / 3)))
+    return Lumen(distance, radius, flow, kind, mean_voxel_mm(spacing))
 
 
 def _nearest_spheres(

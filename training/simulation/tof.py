@@ -38,6 +38,7 @@ class TofSimulator:
         )
         response = block.scanner_response(rng)
         fraction = lumen.fraction()
+        flow = _with_jets(rng, lumen, fraction)
         # Large arteries lie in fluid or bone, and sacs beside thrombus: all darker than brain.
         sleeve = ramp((rng.uniform(0.3, 2.5) - lumen.distance) / lumen.voxel_mm) * (lumen.radius > LARGE_RADIUS_MM)
         sleeve *= ramp(smooth_noise(rng, block.shape, 8) + rng.uniform(-1, 1)) * rng.uniform(0.2, 0.9)
@@ -45,14 +46,15 @@ class TofSimulator:
         slowness = rng.uniform(0, 0.55) * ramp(2 * (lumen.radius - 1.35)) * (lumen.kind == Kind.ARTERY)
         laminar = 1 - slowness * np.clip(1 + lumen.distance / lumen.radius, 0, 1) ** 2
         half_contrast = replace(lumen, distance=lumen.distance + 1.5 * block.blur_mm * slowness)
-        # A narrow lumen is labelled at least to its wall, or blur would overstate every stenosis.
-        to_wall = lumen.label_to_wall() * (lumen.radius < LARGE_RADIUS_MM)
+        # Narrow lumens and sacs are labelled at least to their walls, or blur would overstate every stenosis,
+        # and a dome would end where its flow fades.
+        to_wall = lumen.label_to_wall() * ((lumen.radius < LARGE_RADIUS_MM) | (lumen.kind == Kind.SAC))
         return {
             "cover": along_axes(fraction, response),
-            "inflow": along_axes(fraction * lumen.flow * laminar * _flow_profile(rng, lumen), response),
+            "inflow": along_axes(fraction * flow * laminar * _flow_profile(rng, lumen), response),
             "sleeve": blur(sleeve, block.blur_voxels),
             "peak": lumen.peak(block.blur_mm),
-            "flow": lumen.flow,
+            "flow": flow,
             "faintest": FAINTEST_CONTRAST + WIDE_CONTRAST * ramp(lumen.radius - 1.1) * (lumen.kind != Kind.SAC),
             "label": np.maximum(half_contrast.label(block.blur_mm), to_wall),
             "weight": lumen.emphasis(self.emphasis.thin_weight),
@@ -140,6 +142,17 @@ def _with_tof_flow(rng: Generator, vessels: list[Vessel]) -> list[Vessel]:
     venous = log_uniform(rng, 0.15, 0.7)
     dimming = {Kind.ARTERY: (0.7, 1.1), Kind.VEIN: (venous, venous), Kind.SAC: (0.15, rng.choice([0.55, 1.0, 1.0]))}
     return dimmed(rng, with_uneven_flow(rng, vessels, rng.uniform(0.3, 1)), dimming)
+
+
+def _with_jets(rng: Generator, lumen: Lumen, fraction: np.ndarray) -> np.ndarray:
+    """Return the flow, with sacs that are as bright as their artery at the neck and fade towards the dome."""
+    is_sac = lumen.kind == Kind.SAC
+    if not is_sac.any() or chance(rng, 0.4):
+        return lumen.flow
+    reach = log_uniform(rng, 1.5, 7)  # in voxels
+    fresh = blur(fraction * (lumen.kind == Kind.ARTERY), reach) * np.exp(0.4 * smooth_noise(rng, is_sac.shape, reach))
+    jet = np.minimum(fresh / fresh[is_sac].max().clip(min=1e-3) * rng.uniform(1, 2), 1)
+    return np.where(is_sac, mix(lumen.flow * rng.uniform(0.5, 1), 0.9, jet), lumen.flow)
 
 
 def _flow_profile(rng: Generator, lumen: Lumen) -> np.ndarray:
