@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .reading import read_scan
     from .scan import Scan
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Cancelled", "Scan", "Segmentation", "VesselSegError", "read_scan", "run_batch", "segment"]
 
 _HOMES = {

@@ -1,11 +1,10 @@
 """CTA: contrast drawn into real and synthetic plain CT. Values are HU."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
 
 from ..sources import Sources
 from . import ct_tissue
@@ -20,7 +19,6 @@ from .vessels import Kind, dimmed, with_uneven_flow
 
 PLAIN_SHARE = 0.12  # of patches, without contrast
 HOLDER_SHARE = 0.07  # of scenes, mostly air
-SOFT_KERNEL_SHARE = 0.25  # of scenes, blurrier than a CTA kernel as a rule is
 SLICING_BLUR_MM = 0.25  # thin vessels are labelled as wide as they look after typical slices and interpolation
 FAINTEST_HU = 22.0  # a vessel that gains less on its axis is left out of the loss
 
@@ -31,8 +29,6 @@ class CtaSimulator:
     emphasis: Emphasis
 
     def scene(self, rng: Generator, block: Block) -> Scene:
-        if chance(rng, SOFT_KERNEL_SHARE):
-            block = replace(block, blur_voxels=rng.uniform(0.45, 0.72) / block.voxel_mm)
         tissue = self._tissue(rng, block)
         if beside_holder := chance(rng, HOLDER_SHARE):
             tissue = ct_tissue.edge_of_head(rng, tissue)
@@ -52,7 +48,7 @@ class CtaSimulator:
         )
         hu, marrow = _with_canals(rng, tissue, lumen)
         if chance(rng, 0.3):  # not beside an artery, where a speck cannot be told from a small aneurysm
-            hu = mix(hu, ct_tissue.with_calcifications(rng, hu, block), ramp(lumen.distance - 2.8))
+            hu = mix(hu, ct_tissue.with_calcifications(rng, hu, block), ramp(lumen.distance - 2.2))
         if beside_holder or chance(rng, 0.3):
             held = ct_tissue.with_holder(rng, hu)
             hu, marrow = held, np.maximum(marrow, held > hu + 50)  # like marrow, the holder has no room for vessels
@@ -94,12 +90,12 @@ class CtaSimulator:
     def patch(self, rng: Generator, scene: Scene, shape: tuple[int, ...]) -> Patch:
         view = random_view(rng, scene, shape)
         image, label, weight = view["plain"] + rng.normal(0, 7), view["label"], view["weight"]
-        noise = log_uniform(rng, 3, 30)
+        noise = log_uniform(rng, 4, 30)
         if chance(rng, PLAIN_SHARE):
             image += 0.3 * view["tissue_gain"]  # dura is a little dense on its own
             label = np.zeros_like(label)
         else:
-            arterial = rng.uniform(190, 570) if chance(rng, 0.8) else rng.uniform(110, 850)
+            arterial = rng.uniform(190, 570) if chance(rng, 0.8) else rng.uniform(110, 780)
             venous = np.clip(arterial * rng.uniform(0.3, 1.2), 100, 600).item()
             image += arterial * view["arteries"] + venous * view["veins"] + rng.uniform(0.3, 1) * view["tissue_gain"]
             gain = np.maximum(arterial * view["peak"], -venous * view["peak"])  # the sign marks veins
@@ -149,9 +145,5 @@ def _with_canals(rng: Generator, tissue: Tissue, lumen: Lumen) -> Tissue:
     if chance(rng, 0.3):
         shell = ramp((rng.uniform(0.3, 0.9) - np.abs(lumen.distance - 0.3)) / lumen.voxel_mm)
         plaque = ramp(3 * (smooth_noise(rng, shape, rng.uniform(1.5, 4)) - rng.uniform(0.3, 1.3)))
-        plaque *= shell * cuts * (lumen.kind != Kind.VEIN)
-        density = rng.uniform(650, 1500)
-        # A speck that blur leaves no brighter than contrast cannot be told from a bleb.
-        plaque *= ramp((density * ndimage.maximum_filter(blur(plaque, 0.9), 5) - 420) / 100)
-        hu = mix(hu, density, plaque)
+        hu = mix(hu, rng.uniform(650, 1500), shell * plaque * cuts * (lumen.kind != Kind.VEIN))
     return Tissue(hu, marrow * (1 - canal))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from .fields import along_axes, blur_matrix, chance, log_uniform, mean_voxel_mm, smooth_noise, thick_slice_matrix
+from .fields import along_axes, blur_matrix, chance, mean_voxel_mm, smooth_noise, thick_slice_matrix
 
 Scene = dict[str, np.ndarray]  # named volumes of one shape, slow to make and cropped several times
 
@@ -113,7 +113,7 @@ def coarsely_scanned(rng: Generator, image: np.ndarray) -> np.ndarray:
     if not chance(rng, 0.35):
         return image
     thickness = np.full(3, rng.uniform(1, 1.8) if chance(rng, 0.33) else 1.0)
-    thickness[0] = log_uniform(rng, 1, 3)
+    thickness[0] = rng.uniform(1, 2.3)
     matrices = [
         thick_slice_matrix(rng, size, step) if step > 1 else np.eye(size)
         for size, step in zip(image.shape, thickness, strict=True)
