@@ -32,6 +32,10 @@ CALIBRES_MM = (1.5, 3.0)
 Row = tuple[str, str, str]  # the test, the method, its figures
 
 
+def repeats_for(method: str) -> int:
+    return 3 if method == OURS else 1
+
+
 def scored(mask: Scan, scorer: Path, *arguments: Path | str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         write_image(mask, path := Path(folder, "mask.nrrd"))
@@ -122,7 +126,7 @@ def rows(modality: str, options: argparse.Namespace) -> Iterator[Row]:
             yield f"Real: {title}, against dense float32", OURS, robustness.shortcuts(image, result)
 
     for method, segmenter in segmenters.items() if is_tof and "lesions" in options.parts else ():
-        yield "Drawn: sacs on the clinical TOF", method, graft_figures(other, segmenter, 3 if method == OURS else 1)
+        yield "Drawn: sacs on the clinical TOF", method, graft_figures(other, segmenter, repeats_for(method))
     if {"trees", "lesions"} & set(options.parts):
         yield from drawn_rows(without_its_vessels(scan) if is_tof else other, modality, segmenters, options)
 
@@ -143,7 +147,7 @@ def drawn_rows(
     if "lesions" in options.parts:
         sites = lesions.Head(head, modality)
         for method, segmenter in segmenters.items():
-            repeats = 3 if method == OURS else 1
+            repeats = repeats_for(method)
             found = list(lesions.sacs(sites, segmenter, repeats))
             yield f"Drawn: {modality.upper()} aneurysms", method, lesions.aneurysm_figures(found)
             yield f"Drawn: {modality.upper()} stenoses", method, lesions.stenosis_figures(sites, segmenter, repeats)

@@ -10,7 +10,7 @@ from VesselSegLogic import Scan
 from VesselSegLogic.normalisation import brain_levels
 
 from .drawn import blurred
-from .lesions import Segmenter
+from .lesions import Segmenter, coverage_figures
 from .robustness import CROP_MM, around_circle_of_willis
 
 DIAMETERS_MM = (2.2, 3, 5, 8, 14)
@@ -59,11 +59,8 @@ def grafted(scan: Scan, repeats: int) -> Iterator[tuple[str, Scan, np.ndarray]]:
 def graft_figures(scan: Scan, segment: Segmenter, repeats: int) -> str:
     cases = [(kind, segment(crop)[sac].mean()) for kind, crop, sac in grafted(scan, repeats)]
     kinds, covered = map(np.array, zip(*cases, strict=True))
-    return (
-        f"of {len(covered)}: {np.count_nonzero(covered < 0.2)} dropped (under 20%), {np.count_nonzero(covered >= 0.7)} "
-        f"at least 70% covered, median {np.median(covered):.2f}; mean "
-        + ", ".join(f"{kind} {covered[kinds == kind].mean():.2f}" for kind in FLOWS)
-    )
+    means = ", ".join(f"{kind} {covered[kinds == kind].mean():.2f}" for kind in FLOWS)
+    return f"{coverage_figures(covered)}; mean {means}"
 
 
 def _texture(rng: np.random.Generator, shape: tuple[int, ...], sigma: np.ndarray) -> np.ndarray:

@@ -131,14 +131,20 @@ def sacs(head: Head, segment: Segmenter, repeats: int) -> Iterator[Sac]:
         )
 
 
+def coverage_figures(covered: np.ndarray) -> str:
+    return (
+        f"of {len(covered)}: {np.count_nonzero(covered < 0.2)} dropped (under 20%), {np.count_nonzero(covered >= 0.7)} "
+        f"at least 70% covered, median {np.median(covered):.2f}"
+    )
+
+
 def aneurysm_figures(found: list[Sac]) -> str:
     covered = np.array([sac.covered for sac in found])
     diameters = sum(abs(sac.diameter_error_mm) <= max(VOXEL_MM, 0.1 * sac.diameter_mm) for sac in found)
     necks = sum(abs(sac.neck_error_mm) <= max(VOXEL_MM, 0.1 * sac.neck_mm) for sac in found)
     short = Counter(sac.kind for sac in found if sac.covered < 0.7)
     return (
-        f"of {len(found)}: {np.count_nonzero(covered < 0.2)} dropped (under 20%), {np.count_nonzero(covered >= 0.7)} "
-        f"at least 70% covered, median {np.median(covered):.2f}, least {covered.min():.2f}; "
+        f"{coverage_figures(covered)}, least {covered.min():.2f}; "
         f"{diameters} diameters and {necks} necks within a voxel or 10%{f'; short: {dict(short)}' if short else ''}"
     )
 
